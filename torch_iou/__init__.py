@@ -1,0 +1,57 @@
+"""Exact, fast IoU metrics for PyTorch. Names load on first use, so that the command line never imports torch."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .files.score_boxes import score_boxes
+    from .files.score_masks import score_masks
+    from .loop import EvalSampler, validate
+    from .metrics.boxes import BoxIoU, BoxMAP
+    from .metrics.functional import box_iou
+    from .metrics.segmentation import SegmentationMIoU
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BoxIoU",
+    "BoxIoUReport",
+    "BoxMAP",
+    "BoxMAPReport",
+    "EvalSampler",
+    "SegmentationMIoU",
+    "SegmentationReport",
+    "box_iou",
+    "score_boxes",
+    "score_masks",
+    "validate",
+]
+
+_HOMES = {
+    "BoxIoU": "metrics.boxes",
+    "BoxIoUReport": "core.reports",
+    "BoxMAP": "metrics.boxes",
+    "BoxMAPReport": "core.reports",
+    "EvalSampler": "loop",
+    "SegmentationMIoU": "metrics.segmentation",
+    "SegmentationReport": "core.reports",
+    "box_iou": "metrics.functional",
+    "score_boxes": "files.score_boxes",
+    "score_masks": "files.score_masks",
+    "validate": "loop",
+}
+
+if not TYPE_CHECKING:  # editors should still flag a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

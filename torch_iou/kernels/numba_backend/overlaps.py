@@ -1,0 +1,104 @@
+"""Box overlaps: a strip of the second side's boxes stays in cache, by coordinate, while the first side's pass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..geometry import aspect_angle, make_box, overlap
+from ..layout import IOU, Array, OverlapRequest
+from ..threads import share_out, thread_limit
+from . import simd
+from .compiling import helper, inlined, kernel
+from .memory import element, scratch
+from .simd import LANES, load, store
+
+_STRIP = 1024  # boxes
+_BAND = 64  # rows of the result in one piece of work
+_PAIRS_PER_THREAD = 1 << 18
+
+
+def box_overlaps(boxes1: Array, boxes2: Array, request: OverlapRequest) -> Array:
+    format1, format2, kind, aligned, float32_result = request
+    batch, rows, _ = boxes1.shape
+    columns = 1 if aligned else boxes2.shape[1]
+    result = written = np.empty((batch, rows, columns), np.float32 if float32_result else np.float64)
+    cost = batch * rows * columns
+    if columns < min(rows, LANES // 2):  # every kind is symmetric, so let the long side fill the lanes
+        boxes1, boxes2, format1, format2, rows, columns = boxes2, boxes1, format2, format1, columns, rows
+        written = result.transpose(0, 2, 1)
+    pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
+    if cost < 2 * _PAIRS_PER_THREAD:
+        _fill(boxes1, boxes2, written, format1, format2, kind, aligned, 0, pieces)
+    else:
+        share_out(
+            lambda _, start, stop: _fill(boxes1, boxes2, written, format1, format2, kind, aligned, start, stop),
+            pieces,
+            min(thread_limit(), cost // _PAIRS_PER_THREAD),
+        )
+    return result
+
+
+@inlined
+def box_at(table: Array, x: int) -> Any:
+    return load(table, (0, x)), load(table, (1, x)), load(table, (2, x)), load(table, (3, x)), load(table, (4, x))
+
+
+@inlined
+def repeated_box(table: Array, x: int, lanes: Any) -> Any:
+    return (
+        simd.like(lanes, element(table, (0, x))),
+        simd.like(lanes, element(table, (1, x))),
+        simd.like(lanes, element(table, (2, x))),
+        simd.like(lanes, element(table, (3, x))),
+        simd.like(lanes, element(table, (4, x))),
+    )
+
+
+@helper
+def _tabulate(boxes: Array, box_format: int, kind: int, table: Array) -> None:
+    """Fill the rows of `table` with x1, y1, x2, y2, area and aspect angle."""
+    for index in range(len(boxes)):
+        for column in range(4):
+            table[column, index] = boxes[index, column]
+    for x in range(0, len(boxes), LANES):
+        a, b, c, d, _ = box_at(table, x)
+        box = make_box(simd, a, b, c, d, box_format)
+        for column in range(5):
+            store(table, (column, x), box[column])
+        store(table, (5, x), aspect_angle(simd, box, kind))
+
+
+@inlined
+def _fill_row(left: Array, index: int, right: Array, row: Array, kind: int) -> None:
+    lanes = load(left, (0, 0))
+    box, angle = repeated_box(left, index, lanes), simd.like(lanes, left[5, index])
+    for x in range(0, len(row), LANES):
+        store(row, x, overlap(simd, box, box_at(right, x), angle, load(right, (5, x)), kind))
+
+
+@kernel
+def _fill(
+    boxes1: Array, boxes2: Array, result: Array, format1: int, format2: int, kind: int, aligned: bool, first: int, last: int
+) -> None:
+    left, right = scratch(6, _STRIP, boxes1), scratch(6, _STRIP, boxes1)
+    _, rows, columns = result.shape
+    for number in range(first, last):
+        strip, band = divmod(number, (rows + _BAND - 1) // _BAND)
+        image, across = divmod(strip, (columns + _STRIP - 1) // _STRIP)
+        top, start = band * _BAND, across * _STRIP
+        stop = min(start + _STRIP, columns)
+        if band == 0 or number == first:
+            _tabulate(boxes2[image, start:stop], format2, kind, right)
+        _tabulate(boxes1[image, start:stop] if aligned else boxes1[image, top : top + _BAND], format1, kind, left)
+        for index in range(min(_BAND, rows - top)):
+            row = result[image, top + index, start:stop]
+            if aligned:
+                for x in range(0, len(row), LANES):
+                    angles = load(left, (5, x)), load(right, (5, x))
+                    store(row, x, overlap(simd, box_at(left, x), box_at(right, x), angles[0], angles[1], kind))
+            elif kind == IOU:  # a loop of its own, with no branch on the kind
+                _fill_row(left, index, right, row, IOU)
+            else:
+                _fill_row(left, index, right, row, kind)

@@ -1,0 +1,218 @@
+"""Counting pixels: rows are cut into pieces, and the pieces shared among threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..axes import channels_last, fold_axes
+from ..layout import FLOAT16, Array, LabelTables, Reading, add_counts
+from ..portable.resizing import linear_taps, nearest_sources
+from ..threads import share_out, thread_limit
+from .compiling import inlined, kernel
+from .counting import PIECE, count_piece
+from .label_blocks import BLOCK
+from .memory import element, scratch
+from .scores import predict, predict_between, stretch
+from .simd import LANES
+
+_STRETCHED_SCORES = 1 << 15  # floats in the two stretched rows of a bilinear piece
+_BYTES_PER_THREAD = 1 << 21  # less work than this does not repay waking a thread
+
+
+def count_pixels(
+    counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables, reading: Reading
+) -> None:
+    if preds.dtype.char == "e":
+        preds = preds.view(FLOAT16)
+    if target.dtype.char == "e":
+        target = target.view(FLOAT16)
+    lookup = tuple(tables.preds), tuple(tables.target), tables.num_classes  # Numba recognises a plain tuple much sooner than a named one
+    threshold = math.nan if reading.threshold is None else reading.threshold
+    if reading.resize == "bilinear":
+        rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], reading.align_corners) for i in (1, 2))
+        width = max(LANES, min(PIECE, _STRETCHED_SCORES // (2 * preds.shape[1])) // LANES * LANES)
+        cost = target.size * preds.shape[1]
+
+        def count(*arguments: Any) -> None:
+            _count_bilinear(*arguments, np.empty((2, preds.shape[1], width), np.float32))
+
+        _run(count, counts, preds, target, mask, lookup, width, cost, threshold, tuple(rows), tuple(columns))
+    elif reading.resize == "nearest":
+        _count_each_nearest(counts, preds, target, mask, lookup, reading.scores, threshold)
+    else:
+        for pred_part, target_part, mask_part in _as_planes(preds, target, mask, reading.scores):
+            # Where one side is transposed, narrow pieces let the next row use the same cache lines.
+            crossed = target_part.shape[1] > 1 and abs(target_part.strides[2]) > abs(target_part.strides[1])
+            parts = counts, pred_part, target_part, mask_part, lookup, BLOCK if crossed else PIECE
+            cost = pred_part.nbytes + target_part.nbytes + 4 * target_part.size
+            if reading.scores:
+                _run(_count_scores, *parts, cost, threshold)
+            else:
+                _run(_count_labels, *parts, cost)
+
+
+def _as_planes(preds: Array, target: Array, mask: Array | None, scores: bool) -> list[tuple[Array, Array, Array | None]]:
+    """View the arrays as [planes, rows, width], with the channels of scores last."""
+    if not scores and preds.flags.c_contiguous and target.flags.c_contiguous and mask is None:
+        return [(preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None)]
+    pred_strides = preds.strides[:1] + preds.strides[2:] if scores else preds.strides
+    strides = (pred_strides, target.strides) if mask is None else (pred_strides, target.strides, mask.strides)
+    order, shape, _ = fold_axes(target.shape, strides, 3)
+    channels = preds.shape[1:2] if scores else ()
+    preds = preds.transpose(channels_last(order) if scores else order).reshape(shape + channels)
+    target = target.transpose(order).reshape(shape)
+    mask = None if mask is None else mask.transpose(order).reshape(shape)
+    if len(shape) == 3:
+        return [(preds, target, mask)]
+    return [(preds[index], target[index], None if mask is None else mask[index]) for index in np.ndindex(shape[:-3])]
+
+
+def _run(
+    count: Callable[..., None],
+    counts: Array,
+    preds: Array,
+    target: Array,
+    mask: Array | None,
+    lookup: Any,
+    width: int,
+    cost: int,
+    *extra: Any,
+) -> None:
+    planes, rows, columns = target.shape
+    pieces = planes * rows * -(-columns // width)
+    if cost < 2 * _BYTES_PER_THREAD:
+        count(counts, preds, target, mask, lookup, width, 0, pieces, *extra)
+        return
+    threads = min(thread_limit(), cost // _BYTES_PER_THREAD, 1 + cost // (8 * counts.nbytes))
+    private = [counts, *(np.zeros(len(counts), np.int64) for _ in range(threads - 1))]
+    share_out(
+        lambda thread, start, stop: count(private[thread], preds, target, mask, lookup, width, start, stop, *extra),
+        pieces,
+        threads,
+    )
+    for part in private[1:]:
+        add_counts(counts, part)
+
+
+def _count_each_nearest(
+    counts: Array, preds: Array, target: Array, mask: Array | None, lookup: Any, scores: bool, threshold: float
+) -> None:
+    for index, source in enumerate(preds):
+        if scores:  # the argmax is taken before the resize, where there are fewer pixels
+            source = _predict_image(np.moveaxis(source, 0, -1), threshold)
+        volume = (None,) * (3 - source.ndim)
+        source, true = source[volume], target[index][volume]
+        sources = tuple(nearest_sources(*sizes) for sizes in zip(source.shape, true.shape, strict=True))
+        counted = None if mask is None else mask[index][volume]
+        _run(_count_nearest, counts, source, true, counted, lookup, PIECE, true.nbytes + 4 * true.size, sources)
+
+
+def _predict_image(scores: Array, threshold: float) -> Array:
+    labels = np.empty(scores.shape[:-1], np.float32)
+    volume = (None,) * (3 - labels.ndim)
+    _predict_volume(scores[volume], threshold, labels[volume])
+    return labels
+
+
+@inlined
+def _piece(shape: tuple[int, int, int], width: int, number: int) -> tuple[int, int, int, int]:
+    """Return (plane, row, start, stop). Consecutive pieces go down a strip of the plane."""
+    _, rows, columns = shape
+    strip, row = divmod(number, rows)
+    plane, across = divmod(strip, (columns + width - 1) // width)
+    return plane, row, across * width, min(across * width + width, columns)
+
+
+@kernel
+def _count_labels(
+    counts: Array, preds: Array, target: Array, mask: Array | None, lookup: Any, width: int, first: int, last: int
+) -> None:
+    for number in range(first, last):
+        plane, row, start, stop = piece = _piece(target.shape, width, number)
+        count_piece(counts, preds[plane, row, start:stop], target, mask, lookup, piece)
+
+
+@kernel
+def _count_scores(
+    counts: Array,
+    scores: Array,
+    target: Array,
+    mask: Array | None,
+    lookup: Any,
+    width: int,
+    first: int,
+    last: int,
+    threshold: float,
+) -> None:
+    labels, best = scratch(1, PIECE, np.float32)[0], scratch(1, PIECE, scores)[0]
+    for number in range(first, last):
+        plane, row, start, stop = piece = _piece(target.shape, width, number)
+        predict(scores[plane, row, start:stop], threshold, labels, best)
+        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+
+
+@kernel
+def _count_bilinear(
+    counts: Array,
+    scores: Array,
+    target: Array,
+    mask: Array | None,
+    lookup: Any,
+    width: int,
+    first: int,
+    last: int,
+    threshold: float,
+    rows: Any,
+    columns: Any,
+    stretched: Array,
+) -> None:
+    """Source row y is stretched into `stretched[y % 2]`, where it serves all the rows next to it."""
+    labels = scratch(1, PIECE, np.float32)[0]
+    newest = -1  # the lowest source row stretched for this strip
+    for number in range(first, last):
+        plane, row, start, stop = piece = _piece(target.shape, width, number)
+        above, below = rows[0][row], rows[1][row]
+        before, after, weight = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
+        for source in range(max(above, newest + 1) if row else above, below + 1):
+            stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
+        newest = below
+        predict_between(stretched[above % 2], stretched[below % 2], rows[2][row], threshold, labels[: stop - start])
+        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+
+
+@kernel
+def _count_nearest(
+    counts: Array,
+    preds: Array,
+    target: Array,
+    mask: Array | None,
+    lookup: Any,
+    width: int,
+    first: int,
+    last: int,
+    sources: Any,
+) -> None:
+    labels = scratch(1, PIECE, np.float64)[0]
+    held = (-1, -1, -1)
+    for number in range(first, last):
+        plane, row, start, stop = piece = _piece(target.shape, width, number)
+        wanted = (sources[0][plane], sources[1][row], start)
+        if wanted != held:
+            held = wanted
+            source, columns = preds[wanted[0], wanted[1]], sources[2][start:stop]
+            for x in range(stop - start):
+                labels[x] = element(source, element(columns, x))
+        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+
+
+@kernel
+def _predict_volume(scores: Array, threshold: float, labels: Array) -> None:
+    best = scratch(1, PIECE, scores)[0]
+    planes, rows, columns = labels.shape
+    for number in range(planes * rows * ((columns + PIECE - 1) // PIECE)):
+        plane, row, start, stop = _piece(labels.shape, PIECE, number)
+        predict(scores[plane, row, start:stop], threshold, labels[plane, row, start:stop], best)

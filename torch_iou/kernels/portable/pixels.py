@@ -1,0 +1,82 @@
+"""Counting pixels, a block at a time so that memory stays bounded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..axes import blocks
+from ..layout import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES, LARGEST_SCORE, Array, LabelTables, Lookup, Reading
+from .faults import note_extremes
+from .resizing import Taps, linear_taps, nearest_sources
+
+Block = tuple[slice, ...]
+
+
+def count_pixels(
+    xp: Any, counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables, reading: Reading
+) -> None:
+    limit = xp.block_size(target)
+    if reading.scores:
+        limit = 8 * limit // max(preds.shape[1], 8)
+    for block in blocks(target.shape, limit):
+        predicted = _predict(xp, preds, target.shape, block, reading).reshape(-1)
+        counted = None if mask is None else mask[block].reshape(-1)
+        _count(xp, counts, predicted, xp.widen(target[block]).reshape(-1), counted, tables)
+
+
+def _count(xp: Any, counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables) -> None:
+    preds, target, mask, lengths = xp.merge_runs(preds, target, mask)
+    ignored, unknown = tables.num_classes, tables.num_classes + 1
+    columns = _look_up(xp, preds, tables.preds)
+    rows = _look_up(xp, target, tables.target)
+    if mask is not None:
+        rows = xp.where(mask, rows, ignored)
+    xp.add_at(counts[EXTREMES:], xp.astype(rows, "int32") * (unknown + 1) + columns, lengths)
+    if xp.maximum(rows, columns).max() == unknown:
+        note_extremes(xp, counts, BAD_TARGET_LABEL, xp.widest_float(target)[rows == unknown])
+        note_extremes(xp, counts, BAD_PRED_LABEL, xp.widest_float(preds)[(columns == unknown) & (rows < ignored)])
+
+
+def _look_up(xp: Any, values: Array, lookup: Lookup) -> Array:
+    if xp.is_float(values):
+        values = xp.where((xp.floor(values) == values) & (abs(values) < 2.0**31), values, 2.0**31)
+    # A subtraction that wraps round lands far outside the table, as its value does.
+    return xp.take_clipped(lookup.table, xp.as_int64(values) - lookup.low)
+
+
+def _predict(xp: Any, preds: Array, shape: tuple[int, ...], block: Block, reading: Reading) -> Array:
+    batch, *window = block
+    first = 2 if reading.scores else 1  # the first spatial axis of preds
+    if reading.resize is None:
+        values = xp.widen(preds[(batch, slice(None), *window) if reading.scores else block])
+    elif reading.resize == "nearest":
+        values = preds[batch]
+        for axis, (size, part) in enumerate(zip(shape[1:], window, strict=True), first):
+            values = xp.take(values, nearest_sources(preds.shape[axis], size)[part], axis)
+        values = xp.widen(values)
+    else:
+        values = _upsample(xp, preds[batch], shape, block, reading.align_corners)
+    if not reading.scores:
+        return values
+    if reading.threshold is None:
+        best, labels = xp.max_and_argmax(values)
+    else:
+        best = values[:, 0]
+        labels = best > reading.threshold
+    return xp.where(best != best, xp.nan, xp.astype(labels, "float32"))
+
+
+def _upsample(xp: Any, scores: Array, shape: tuple[int, ...], block: Block, align_corners: bool) -> Array:
+    rows, columns = (
+        Taps(*(part[block[axis]] for part in linear_taps(scores.shape[axis + 1], shape[axis], align_corners)))
+        for axis in (1, 2)
+    )
+    top, bottom = int(rows.before[0]), int(rows.after[-1])
+    band = xp.astype(xp.widen(scores[:, :, top : bottom + 1]), "float32")
+    wide = _blend(xp, xp.clip(band, -LARGEST_SCORE, LARGEST_SCORE), columns, 3)
+    return _blend(xp, wide, Taps(rows.before - top, rows.after - top, rows.weight[:, None]), 2)
+
+
+def _blend(xp: Any, scores: Array, taps: Taps, axis: int) -> Array:
+    weight = xp.like(taps.weight, scores)
+    return xp.take(scores, taps.before, axis) * (1 - weight) + xp.take(scores, taps.after, axis) * weight

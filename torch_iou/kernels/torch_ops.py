@@ -1,0 +1,140 @@
+"""The array operations of the portable kernels, in torch."""
+
+from __future__ import annotations
+
+import torch
+from torch import (  # noqa: F401
+    Tensor,
+    arctan2,
+    broadcast_to,
+    clip,
+    concatenate,
+    divide,
+    floor,
+    full_like,
+    inf,
+    isfinite,
+    minimum,
+    nan,
+    ones_like,
+    searchsorted,
+    where,
+    zeros_like,
+)
+
+from .layout import Array
+
+_SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def block_size(like: Tensor) -> int:
+    return 1 << 18 if like.is_cpu else 1 << 23
+
+
+def is_traced(*tensors: Tensor) -> bool:
+    """Whether autograd or the compiler is watching: both do best with one expression."""
+    return torch.compiler.is_compiling() or (torch.is_grad_enabled() and any(item.requires_grad for item in tensors))
+
+
+def is_float(values: Tensor) -> bool:
+    return values.is_floating_point()
+
+
+def constant(values: Tensor) -> Tensor:
+    return values.detach()
+
+
+def upload(tensor: Tensor, device: torch.device) -> Tensor:
+    """Move a tensor, without making the host wait for a GPU."""
+    if device.type == "mps" and tensor.dtype == torch.float64:
+        tensor = tensor.float()
+    if device.type == "cuda" and tensor.is_cpu:
+        # A copy of our own, since the caller may refill its buffer before the transfer runs.
+        staged = torch.empty_like(tensor, pin_memory=True).copy_(tensor)
+        return staged.to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def like(values: Array, other: Tensor) -> Tensor:
+    return upload(torch.from_numpy(values), other.device)
+
+
+def contiguous(values: Tensor) -> Tensor:
+    return values.contiguous()
+
+
+def empty(shape: tuple[int, ...], dtype: str, like: Tensor) -> Tensor:
+    return torch.empty(shape, dtype=getattr(torch, "float32" if like.is_mps else dtype), device=like.device)
+
+
+def fill(tensor: Tensor, values: Tensor | float) -> None:
+    if isinstance(values, Tensor):
+        tensor.copy_(values)
+    else:
+        tensor.fill_(values)
+
+
+def arange(size: int, like: Tensor) -> Tensor:
+    return torch.arange(size, device=like.device)
+
+
+def astype(values: Tensor, dtype: str) -> Tensor:
+    return widest_float(values) if dtype == "float64" else values.to(getattr(torch, dtype))
+
+
+def widen(values: Tensor) -> Tensor:
+    """Half floats become float32."""
+    return values.float() if values.is_floating_point() and values.itemsize < 4 else values
+
+
+def widest_float(values: Tensor) -> Tensor:
+    return values.float() if values.is_mps else values.double()
+
+
+def as_int64(values: Tensor) -> Tensor:
+    signed = values.long()
+    return torch.where(signed < 0, 1 << 62, signed) if values.dtype == torch.uint64 else signed
+
+
+def float64_bits(values: Tensor) -> Tensor:
+    return values.cpu().double().view(torch.int64)
+
+
+def maximum(values: Tensor, floor: Tensor | float) -> Tensor:
+    return torch.maximum(values, floor) if isinstance(floor, Tensor) else values.clamp(min=floor)
+
+
+def repeat(values: Tensor, times: Tensor) -> Tensor:
+    return values.repeat_interleave(times)
+
+
+def take(values: Tensor, index: Array, axis: int) -> Tensor:
+    signed = values.view(_SIGNED_TWINS.get(values.dtype, values.dtype))  # torch cannot index the wide unsigned types
+    return signed[(slice(None),) * axis + (like(index, values),)].view(values.dtype)
+
+
+def take_clipped(table: Tensor, index: Tensor) -> Tensor:
+    return table.index_select(0, index.clamp_(0, len(table) - 1))
+
+
+def max_and_argmax(scores: Tensor) -> tuple[Tensor, Tensor]:
+    return scores.max(1)
+
+
+def stable_argsort(values: Tensor) -> Tensor:
+    return values.argsort(stable=True)
+
+
+def add_at(totals: Tensor, index: Tensor, amounts: Tensor | None) -> None:
+    if amounts is None:
+        totals += torch.bincount(index, minlength=len(totals))
+    else:
+        totals.index_add_(0, index, amounts)
+
+
+def maximum_at(best: Tensor, index: Tensor, values: Tensor) -> None:
+    best.scatter_reduce_(0, index, values, "amax")
+
+
+def merge_runs(preds: Tensor, target: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None, None]:
+    return preds, target, mask, None  # finding runs costs torch more than it saves

@@ -1,0 +1,38 @@
+"""Operations on Triton values. This module is the `xp` of `geometry`."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def where(condition: tl.tensor, a: tl.tensor, b: tl.tensor):
+    return tl.where(condition, a, b)
+
+
+@triton.jit
+def maximum(a: tl.tensor, b: tl.tensor):
+    return tl.maximum(a, b)
+
+
+@triton.jit
+def minimum(a: tl.tensor, b: tl.tensor):
+    return tl.minimum(a, b)
+
+
+@triton.jit
+def divide(part: tl.tensor, whole: tl.tensor):
+    """Correctly rounded, which float32's `/` is not: equal boxes must give exactly 1."""
+    return tl.div_rn(part, whole) if part.dtype == tl.float32 else part / whole
+
+
+@triton.jit
+def constant(value: tl.tensor):
+    return value
+
+
+@triton.jit
+def widen(values: tl.tensor):
+    """Half floats become float32. The interpreter cannot compare bfloat16."""
+    if values.dtype == tl.float16 or values.dtype == tl.bfloat16:
+        values = values.to(tl.float32)
+    return values

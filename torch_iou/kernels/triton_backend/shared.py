@@ -1,0 +1,29 @@
+"""`geometry` and `layout`, as Triton kernels can use them."""
+
+from __future__ import annotations
+
+from types import FunctionType, ModuleType
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from .. import geometry as plain_geometry
+from .. import layout as plain_layout
+
+
+def _for_triton(source: ModuleType) -> Any:
+    """A twin of a module, in which numbers are compile-time constants and functions are Triton functions."""
+    twin = ModuleType(f"{source.__name__}_triton")
+    names = vars(twin)
+    names.update(tl=tl, Any=tl.constexpr, Array=tl.tensor, Box=tl.tuple, int=tl.constexpr)  # Triton reads annotations
+    for name, value in vars(source).items():
+        if isinstance(value, int | float):
+            names[name] = tl.constexpr(value)
+        elif isinstance(value, FunctionType) and value.__module__ == source.__name__:
+            names[name] = triton.jit(FunctionType(value.__code__, names, name))
+    return twin
+
+
+geometry = _for_triton(plain_geometry)
+layout = _for_triton(plain_layout)

@@ -1,0 +1,1 @@
+"""The core, as `nn.Module`s that know about tensors, devices and ranks."""

@@ -1,0 +1,93 @@
+"""`SegmentationMIoU`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, Self
+
+from torch import Tensor
+
+from ..core.backends import BackendName
+from ..core.labels import LabelMap
+from ..core.presets import preset_options
+from ..core.reports import SegmentationReport
+from ..core.segmentation import SegmentationScorer
+from .counting import CountingMetric
+
+
+class SegmentationMIoU(CountingMetric[SegmentationReport]):
+    """Mean intersection over union of classes, with counts pooled over all pixels seen.
+
+    A class that is in neither the targets nor the predictions is NaN, and stays out of the mean.
+
+    Args:
+        num_classes: The classes are 0 to `num_classes - 1`.
+        ignore_index: Target values, one or several, whose pixels are dropped. Predicting one is a miss.
+        target_map: Stored target value to class, or to None to ignore it. It must list every value.
+        pred_map: The same for predictions, or for the channels of scores.
+        unknown: For values that are neither a class nor ignored: "error", or "ignore".
+        exclude: Classes, by index or name, to leave out of the means. Their pixels still count.
+        class_names: Names for the report.
+        threshold: For two classes and one score a pixel: 0.5 for probabilities, 0 for logits.
+        resize: How to scale predictions to the target's size: "bilinear" (scores) or "nearest".
+        align_corners: As in `F.interpolate`, for "bilinear".
+        backend: The kernels. "auto" is Triton on CUDA, Numba on the CPU, and torch elsewhere.
+        sync: Whether `compute` and `report` sum over the ranks of `process_group`.
+
+    >>> metric = SegmentationMIoU(2, ignore_index=255)
+    >>> metric([0, 1, 1, 0], [0, 0, 1, 255])
+    tensor(0.5000)
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        *,
+        ignore_index: int | Iterable[int] | None = None,
+        target_map: LabelMap | None = None,
+        pred_map: LabelMap | None = None,
+        unknown: Literal["error", "ignore"] = "error",
+        exclude: int | str | Iterable[int | str] = (),
+        class_names: Sequence[str] | Mapping[int, str] | None = None,
+        threshold: float | None = None,
+        resize: Literal["bilinear", "nearest"] | None = None,
+        align_corners: bool = False,
+        backend: BackendName = "auto",
+        sync: bool = True,
+        process_group: Any = None,
+    ) -> None:
+        scorer = SegmentationScorer(
+            num_classes,
+            ignore_index=ignore_index,
+            target_map=target_map,
+            pred_map=pred_map,
+            unknown=unknown,
+            exclude=exclude,
+            class_names=class_names,
+            threshold=threshold,
+            resize=resize,
+            align_corners=align_corners,
+        )
+        super().__init__(scorer, backend, sync, process_group)
+
+    @classmethod
+    def from_preset(
+        cls, name: str, *, target_encoding: str | None = None, pred_encoding: str = "train", **options: Any
+    ) -> Self:
+        """A metric with a data set's classes and ignored values.
+
+        An encoding is "raw" (the ids in the data set's files) or "train" (0 to C - 1, as models predict).
+        `target_encoding` is required where the two differ. Other options are passed on.
+        """
+        return cls(**preset_options(name, target_encoding, pred_encoding, options))
+
+    def update(self, preds: Any, target: Any, mask: Any = None) -> None:
+        """Add labels [B, ...] or scores [B, C, ...] against labels [B, ...], or lists of single images.
+
+        `mask` is bool, True where a pixel counts. Wrong shapes raise now; bad values raise from `compute` and `report`.
+        """
+        self._feed(False, preds, target, mask)
+
+    def forward(self, preds: Any, target: Any, mask: Any = None) -> Tensor:
+        """`update`, and return this batch's own mIoU on this rank: NaN if it holds bad values."""
+        return self._feed(True, preds, target, mask)  # type: ignore[no-any-return]
