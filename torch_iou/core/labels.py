@@ -43,6 +43,14 @@ class LabelRules:
             )
         return cls(num_classes, tuple(sorted(ignored)), targets, preds, one_of("unknown", unknown, ("error", "ignore")))
 
+    @property
+    def moves_preds(self) -> bool:
+        """False if `pred_map` keeps every class in place and knows no further channel."""
+        if not self.pred_map:
+            return False
+        kept = {value: code for value, code in self.pred_map.items() if code is not None or value == self.num_classes}
+        return self.unknown == "ignore" or kept != {value: value for value in range(self.num_classes)}
+
     def tables(self) -> LabelTables:
         return LabelTables(self._lookup(self.pred_map), self._lookup(self.target_map), self.num_classes)
 

@@ -47,7 +47,7 @@ class SegmentationScorer(Scorer):
             raise ValueError("align_corners only applies to resize='bilinear'.")
         one_of("resize", resize, (None, "bilinear", "nearest"))
         self._pixel_options = PixelOptions(
-            num_classes, bool(labels.pred_map), bool(labels.target_map), threshold, resize, bool(align_corners)
+            num_classes, labels.moves_preds, bool(labels.target_map), threshold, resize, bool(align_corners)
         )
         self.size = EXTREMES + (num_classes + 2) ** 2
         self.options = {

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -101,7 +100,3 @@ TO_NUMPY = ToNumpy()
 def place(backend_name: str, device: torch.device) -> tuple[Backend, HostArrays]:
     backend = choose_backend(backend_name, device.type)
     return backend, ToTensors(device) if backend.takes_tensors else TO_NUMPY
-
-
-def to_host(values: Array) -> Array:
-    return values if isinstance(values, np.ndarray) else values.cpu().numpy()

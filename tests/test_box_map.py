@@ -1,0 +1,56 @@
+"""`BoxMAP` against pycocotools."""
+
+import numpy as np
+import pytest
+import torch
+
+from torch_iou import BoxMAP
+
+from .support import scenes
+from .support.references import coco_scores
+
+SCENES = {
+    "small": ({"images": 30, "grid": 8.0}, {}),
+    "fractions": ({"images": 30, "grid": 13.7}, {}),
+    "dense": ({"images": 3, "classes": 1, "most_preds": 300, "most_targets": 70, "grid": 16.0, "crowds": 0.05}, {}),
+    "few targets": ({"images": 8, "classes": 9, "most_targets": 1, "grid": 32.0}, {}),
+    "other caps": ({"images": 9, "classes": 2, "most_preds": 40, "grid": 8.0}, {"caps": (2, 3, 7)}),
+    "other thresholds": ({"images": 20, "grid": 8.0}, {"thresholds": [0.125, 0.5, 1.0]}),
+}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", SCENES)
+def test_equals_pycocotools(place, name, seed):
+    scene, settings = SCENES[name]
+    rng = np.random.default_rng(seed)
+    preds, target = scenes.detections(rng, **scene)
+    for true in target if seed == 1 else ():
+        true["area"] = torch.from_numpy(rng.choice([10.0, 32**2, 5000, 96**2, 20000], len(true["boxes"])))
+    classes = scene.get("classes", 3) + 1
+    options = {"max_detections": settings.get("caps", (1, 10, 100)), "iou_thresholds": settings.get("thresholds")}
+    metric = BoxMAP(classes, box_format="xywh", backend=place.backend, **options)
+    metric.update(*place.put([preds[:2], target[:2]]))
+    metric.update(*place.put([scenes.padded(preds[2:]), scenes.padded(target[2:])]))
+    report, (stats, ap) = metric.report(), coco_scores(preds, target, classes, **settings)
+    np.testing.assert_allclose(report.stats, stats, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(report.ap, ap, rtol=0, atol=1e-9)
+
+
+def test_best_f1_curves_and_the_labels_seen():
+    boxes = [[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9], [60, 0, 69, 9], [80, 0, 89, 9]]
+    preds = [{"boxes": boxes, "labels": [7] * 5, "scores": [0.9, 0.8, 0.7, 0.7, 0.1]}]
+    metric = BoxMAP(box_format="xyxy")
+    metric.update(preds, [{"boxes": [boxes[0], boxes[2], boxes[3]], "labels": [7] * 3}])
+    report = metric.report()
+    assert (report.best_f1.item(), report.best_score_threshold.item(), report.labels.item()) == (6 / 7, 0.7, 7)
+    assert report.precision[0, 0].tolist() == [1] * 34 + [0.75] * 67
+    assert report.to_dict()["ap/7"] == report.mean_ap
+    assert np.isnan(report.to_dict()["ap_large"])
+
+
+def test_no_detections_score_zero_and_scores_are_required():
+    metric, target = BoxMAP(box_format="xyxy"), [{"boxes": [[0, 0, 9, 9]], "labels": [0]}]
+    assert metric([{"boxes": [], "labels": [], "scores": []}], target) == 0
+    with pytest.raises(ValueError, match="no 'scores'"):
+        metric.update(target, target)

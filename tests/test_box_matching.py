@@ -1,0 +1,125 @@
+"""`BoxIoU`."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torchvision import ops, tv_tensors
+
+from torch_iou import BoxIoU, BoxMAP
+
+from .support import scenes
+from .support.places import INTERPRETED
+from .support.references import matched
+
+
+def image(boxes, labels=None, **more):
+    fields = {"boxes": np.array(boxes, np.float32), "labels": [0] * len(boxes) if labels is None else labels} | more
+    return {key: torch.as_tensor(value) for key, value in fields.items()}
+
+
+@pytest.mark.parametrize("class_agnostic", [False, True])
+@pytest.mark.parametrize(("images", "most"), [(4 if INTERPRETED else 60, 10), (1 if INTERPRETED else 4, 90)])
+def test_equals_a_plain_matcher(place, images, most, class_agnostic):
+    preds, target = scenes.detections(np.random.default_rng(most), images, most_preds=most, most_targets=most)
+    for batch in ((preds, target), (scenes.padded(preds), scenes.padded(target))):
+        report = place.fed(BoxIoU, *batch, num_classes=4, box_format="xywh", class_agnostic=class_agnostic).report()
+        for only in (None, 0, 1, 2, 3):
+            for name, expected in matched(preds, target, class_agnostic=class_agnostic, only=only).items():
+                found = getattr(report, name) if only is None else getattr(report.per_class, name)[only]
+                np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9, err_msg=name)
+
+
+def test_backends_agree_to_the_bit(place):
+    preds, target = scenes.detections(np.random.default_rng(0), 5, grid=0.1)
+    reference = BoxIoU(3, box_format="cxcywh", backend="numpy")
+    reference.update(preds, target)
+    np.testing.assert_equal(
+        place.fed(BoxIoU, preds, target, num_classes=3, box_format="cxcywh").report().to_dict(),
+        reference.report().to_dict(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("preds", "target", "expected"),
+    [
+        (image([[0, 0, 4, 2], [0, 0, 4, 4]]), image([[0, 0, 4, 4]]), {"mean_iou": 1, "precision_at_50": 0.5}),
+        (image([[0, 0, 8, 1], [0, 0, 5, 1]]), image([[0, 0, 10, 1], [4, 0, 8, 1]]), {"mean_iou": 37 / 80}),
+        (image([[0, 0, 4, 2]]), image([[0, 0, 4, 4]]), {"recall_at_50": 1, "recall_at_75": 0, "f1_at_50": 1}),
+        (image([[0, 0, 4, 4]], [1]), image([[0, 0, 4, 4]]), {"mean_iou": 0, "matched_iou": math.nan}),
+        (image([]), image([[0, 0, 4, 4]]), {"mean_iou": 0, "precision_at_50": math.nan}),
+        (image([[0, 0, 4, 4]]), image([]), {"mean_iou": math.nan, "precision_at_50": 0}),
+        (image([]), image([]), {"mean_iou": math.nan, "num_preds": 0}),
+        (image([[4, 4, 0, 0]]), image([[0, 0, 4, 4]]), {"mean_iou": 0, "num_preds": 1}),
+        (image([[0, 0, 4, 4]], scores=[0.2]), image([[0, 0, 4, 4]]), {"mean_iou": 0, "num_preds": 0}),
+        (image([[1, 1, 2, 2]]), image([[0, 0, 9, 9]], iscrowd=[1]), {"num_targets": 0, "precision_at_50": math.nan}),
+    ],
+)
+def test_worked_images(place, preds, target, expected):
+    figures = place.fed(BoxIoU, [preds], [target], box_format="xyxy").report().to_dict()
+    assert {key: figures[key] for key in expected} == pytest.approx(expected, nan_ok=True)
+
+
+def test_aligned_boxes_in_two_formats(place):
+    target = torch.tensor([[[0, 0, 4, 4], [0, 0, 2, 2]], [[1, 1, 3, 3], [5, 5, 6, 6]]])
+    preds = ops.box_convert(target.flip(0).half(), "xyxy", "cxcywh")
+    report = place.fed(BoxIoU, preds, target, box_format=("cxcywh", "xyxy")).report()
+    assert (report.mean_iou, report.num_targets, report.per_class) == (0.125, 4, None)
+
+
+def test_bounding_boxes_need_no_format_and_the_report_counts_low_scores():
+    true = tv_tensors.BoundingBoxes([[2, 2, 4, 4]], format="CXCYWH", canvas_size=(9, 9))
+    predicted = tv_tensors.BoundingBoxes([[0, 0, 4, 2], [0, 0, 4, 4]], format="XYXY", canvas_size=(9, 9))
+    metric = BoxIoU(class_names=["cat"])
+    assert metric([{"boxes": predicted, "labels": [0, 0], "scores": [0.25, 0.1]}], [{"boxes": true, "labels": [0]}]) == 0.5
+    assert "below 0.25: 1." in str(metric.report())
+    assert metric.report().to_dict()["iou/cat"] == 0.5
+
+
+GOOD = image([[0, 0, 4, 4]], scores=[0.9])
+
+
+@pytest.mark.parametrize("metric_type", [BoxIoU, BoxMAP])
+@pytest.mark.parametrize(
+    ("preds", "target", "message"),
+    [
+        (GOOD, image([[4, 0, 1, 4]]), r"target holds 1 box inverted.*\(-3\).*box_format"),
+        (GOOD, image([[0, 0, math.inf, 4]]), "target holds 1 box with a non-finite"),
+        (image([[math.nan, 0, 1, 4]], scores=[0.9]), GOOD, "preds holds 1 box with a non-finite"),
+        (image([[0, 0, 1, 4]], scores=[math.nan]), GOOD, "score of NaN"),
+        (image([[0, 0, 1, 4]], [2], scores=[0.9]), GOOD, r"preds.*label \(2\)"),
+        (GOOD, image([[0, 0, 1, 4]] * 2, [-1, 2**40]), r"target holds 2 boxes.*from -1 to 1099511627776"),
+    ],
+)
+def test_bad_values_raise_from_compute(place, metric_type, preds, target, message):
+    metric = metric_type(2, box_format="xyxy", backend=place.backend)
+    assert metric(*place.put([[preds], [target]])).isnan()
+    with pytest.raises(ValueError, match=message):
+        metric.compute()
+
+
+@pytest.mark.parametrize("metric_type", [BoxIoU, BoxMAP])
+@pytest.mark.parametrize(
+    ("preds", "target", "message"),
+    [
+        ([GOOD, GOOD], [GOOD], "numbers of images"),
+        ([GOOD], [{"boxes": [[0, 0, 1, 1]]}], r"target\[0\] has no 'labels'"),
+        ([GOOD], [image([[0, 0, 1, 1]], [0, 0])], "must have shape"),
+        ([GOOD], [image([[0, 0, 1, 1, 1]])], r"\[N, 4\]"),
+        ([GOOD], GOOD, "single image in a list"),
+        ([GOOD], torch.zeros(1, 4), "a dict for each image"),
+        ([GOOD], [image(np.zeros((100_001, 4)))], "limit is 100,000"),
+    ],
+)
+def test_a_refused_batch_leaves_the_state(metric_type, preds, target, message):
+    metric = metric_type(box_format="xyxy")
+    metric.update([GOOD], [GOOD])
+    with pytest.raises(ValueError, match=message):
+        metric.update(preds, target)
+    assert np.sum(metric.report().num_preds) == 1
+
+
+def test_the_format_is_never_guessed():
+    with pytest.raises(ValueError, match="Pass box_format"):
+        BoxIoU().update([GOOD], [GOOD])
