@@ -72,7 +72,9 @@ def test_bounding_boxes_need_no_format_and_the_report_counts_low_scores():
     true = tv_tensors.BoundingBoxes([[2, 2, 4, 4]], format="CXCYWH", canvas_size=(9, 9))
     predicted = tv_tensors.BoundingBoxes([[0, 0, 4, 2], [0, 0, 4, 4]], format="XYXY", canvas_size=(9, 9))
     metric = BoxIoU(class_names=["cat"])
-    assert metric([{"boxes": predicted, "labels": [0, 0], "scores": [0.25, 0.1]}], [{"boxes": true, "labels": [0]}]) == 0.5
+    assert (
+        metric([{"boxes": predicted, "labels": [0, 0], "scores": [0.25, 0.1]}], [{"boxes": true, "labels": [0]}]) == 0.5
+    )
     assert "below 0.25: 1." in str(metric.report())
     assert metric.report().to_dict()["iou/cat"] == 0.5
 

@@ -9,7 +9,12 @@ from torchvision import ops, tv_tensors
 
 from torch_iou import box_iou
 
-KINDS = {"iou": ops.box_iou, "giou": ops.generalized_box_iou, "diou": ops.distance_box_iou, "ciou": ops.complete_box_iou}
+KINDS = {
+    "iou": ops.box_iou,
+    "giou": ops.generalized_box_iou,
+    "diou": ops.distance_box_iou,
+    "ciou": ops.complete_box_iou,
+}
 
 
 def boxes(*shape, seed=0):
@@ -81,7 +86,11 @@ def test_no_boxes(place):
 
 
 def test_arrays_give_an_array_and_bounding_boxes_bring_their_format():
-    result = box_iou([[0.653302, 0.643799, 0.693396, 0.712402]], np.array([[0.658956, 0.658806, 0.682088, 0.673066]]), box_format="cxcywh")
+    result = box_iou(
+        [[0.653302, 0.643799, 0.693396, 0.712402]],
+        np.array([[0.658956, 0.658806, 0.682088, 0.673066]]),
+        box_format="cxcywh",
+    )
     assert isinstance(result, np.ndarray)
     assert result.item() == pytest.approx(0.929376, abs=1e-6)
     centred = tv_tensors.BoundingBoxes([[2.0, 2, 4, 4]], format="CXCYWH", canvas_size=(9, 9))

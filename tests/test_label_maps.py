@@ -42,7 +42,10 @@ def test_each_side_has_its_own_dtype(place, pred_dtype, target_dtype):
     rng = np.random.default_rng(0)
     classes = 2 if pred_dtype == "bool" else 100
     for run in (1, 30):
-        preds, target = scenes.labels(rng, (3, 333), range(classes), run), scenes.labels(rng, (3, 333), [*range(classes), 255], run)
+        preds, target = (
+            scenes.labels(rng, (3, 333), range(classes), run),
+            scenes.labels(rng, (3, 333), [*range(classes), 255], run),
+        )
         typed = preds.to(getattr(torch, pred_dtype)), target.to(getattr(torch, target_dtype))
         report = report_of(place, *typed, num_classes=classes, ignore_index=255)
         assert np.array_equal(counts_of(report), confusion(preds, target, classes, [255]))
@@ -259,6 +262,8 @@ def test_presets():
     raw.update([0], [255])
     with pytest.raises(ValueError, match="255"):
         raw.compute()
-    assert SegmentationMIoU.from_preset("ade20k", target_encoding="train", pred_encoding="raw")([150, 1], [149, 255]) == 1
+    assert (
+        SegmentationMIoU.from_preset("ade20k", target_encoding="train", pred_encoding="raw")([150, 1], [149, 255]) == 1
+    )
     assert SegmentationMIoU.from_preset("voc", ignore_index=-100)([20, 1, 1], [20, 255, -100]) == 1
     assert SegmentationMIoU.from_preset("isprs", target_encoding="raw", exclude="clutter")([0, 0], [1, 6]) == 0.5

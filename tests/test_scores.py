@@ -19,7 +19,9 @@ def channels_last(scores):
 
 
 def tied_scores(rng, shape):
-    return scenes.labels(rng, shape, [-math.inf, -2, -1, -0.0, 0, 0.5, 1, 2, 3, 4, 5, 6, math.inf][: 4 + shape[1]]).float()
+    return scenes.labels(
+        rng, shape, [-math.inf, -2, -1, -0.0, 0, 0.5, 1, 2, 3, 4, 5, 6, math.inf][: 4 + shape[1]]
+    ).float()
 
 
 def assert_counts(place, scores, target, predicted, mask=None, **options):
@@ -41,7 +43,9 @@ def test_argmax_with_ties_and_infinities(place, channels, dtype):
 @pytest.mark.parametrize("pixels", [(), (1,), (3, 4, 11), (2, 4100)])
 def test_any_rank_with_crops_and_a_mask(place, pixels):
     rng = np.random.default_rng(0)
-    scores = tied_scores(rng, (3, 9, *(size + 1 for size in pixels)))[(slice(None),) * 2 + (slice(1, None),) * len(pixels)]
+    scores = tied_scores(rng, (3, 9, *(size + 1 for size in pixels)))[
+        (slice(None),) * 2 + (slice(1, None),) * len(pixels)
+    ]
     target = scenes.labels(rng, (3, *pixels), range(9), 5)
     assert_counts(place, scores, target, scores.argmax(1), scenes.labels(rng, target.shape, [True, True, False]))
 
@@ -83,7 +87,14 @@ def test_pred_map_maps_channels(place):
     assert metric.report().iou.tolist() == [0.5, 1]
 
 
-SIZES = [((4, 5), (16, 20)), ((7, 9), (23, 50)), ((30, 70), (11, 17)), ((1, 1), (3, 4)), ((5, 6), (1, 1)), ((9, 3), (4, 40))]
+SIZES = [
+    ((4, 5), (16, 20)),
+    ((7, 9), (23, 50)),
+    ((30, 70), (11, 17)),
+    ((1, 1), (3, 4)),
+    ((5, 6), (1, 1)),
+    ((9, 3), (4, 40)),
+]
 
 
 @pytest.mark.parametrize("align_corners", [False, True])

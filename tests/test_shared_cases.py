@@ -62,7 +62,9 @@ def test_real_index_masks(name, place):
         case["num_classes"], ignore_index=case["ignore_index"], resize=resize, backend=place.backend, **maps
     )
     for pair in case["pairs"]:
-        metric.update(*(place.put(torch.tensor(np.array(Image.open(DATA / name / pair[s])))) for s in ("pred", "target")))
+        metric.update(
+            *(place.put(torch.tensor(np.array(Image.open(DATA / name / pair[s])))) for s in ("pred", "target"))
+        )
     report = metric.report()
     assert report.confusion.tolist() == case["confusion_matrix"]
     assert report.unassigned.tolist() == case["pred_outside_classes"]
@@ -86,7 +88,9 @@ def _coco_images(name):
 @pytest.mark.parametrize("name", ["visdrone-dense"] if INTERPRETED else ["coco-val2014-100", "visdrone-dense"])
 def test_real_boxes(name, place):
     preds, target = _coco_images(name)
-    cases = [case for case in json.loads((SHARED / "box_iou_expected.json").read_text())["cases"] if case["set"] == name]
+    cases = [
+        case for case in json.loads((SHARED / "box_iou_expected.json").read_text())["cases"] if case["set"] == name
+    ]
     assert len(cases) == 2
     for case in cases:
         metric = place.fed(BoxIoU, preds, target, box_format="xywh", score_threshold=case["score_threshold"])

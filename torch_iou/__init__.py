@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from .core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
     from .files.score_boxes import score_boxes
     from .files.score_masks import score_masks
-    from .loop import EvalSampler, validate
+    from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
     from .metrics.functional import box_iou
     from .metrics.segmentation import SegmentationMIoU
+    from .sampling import EvalSampler
 
 __version__ = "0.1.0"
 
@@ -35,7 +36,7 @@ _HOMES = {
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",
     "BoxMAPReport": "core.reports",
-    "EvalSampler": "loop",
+    "EvalSampler": "sampling",
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
     "box_iou": "metrics.functional",

@@ -31,7 +31,9 @@ def variants():
         "int64": segment(19, labels, labels, ignore_index=255),
         "uint8": segment(19, labels.byte(), labels.byte(), ignore_index=255),
         "binary": segment(2, labels.bool(), labels.half(), labels.bool()),
-        "cropped, mapped": segment(847, labels.to(torch.uint64)[:, 1:, 1:], labels.short()[:, 1:, 1:], target_map={-1: None, 9: 0}),
+        "cropped, mapped": segment(
+            847, labels.to(torch.uint64)[:, 1:, 1:], labels.short()[:, 1:, 1:], target_map={-1: None, 9: 0}
+        ),
         "logits": segment(19, logits, labels),
         "bfloat16": segment(19, logits.bfloat16(), labels),
         "channels_last": segment(19, logits.half().contiguous(memory_format=torch.channels_last), labels),
@@ -39,10 +41,14 @@ def variants():
         "nearest, threshold": segment(2, logits[:, :1, :16, :64].double(), labels, resize="nearest", threshold=0.3),
         "one pixel": segment(3, labels[:1, :1, :1], labels[:1, :1, :1]),
         "iou": lambda: box_iou(boxes, boxes, backend="triton"),
-        "aligned ciou": lambda: box_iou(boxes.double(), boxes, aligned=True, kind="ciou", box_format="cxcywh", backend="triton"),
+        "aligned ciou": lambda: box_iou(
+            boxes.double(), boxes, aligned=True, kind="ciou", box_format="cxcywh", backend="triton"
+        ),
         "one giou": lambda: box_iou(boxes[0, :1], boxes[0, :1], kind="giou", box_format="xywh", backend="triton"),
         "matching": lambda: BoxIoU(80, box_format="xyxy", backend="triton").update(padded, padded),
-        "aligned matching": lambda: BoxIoU(box_format="cxcywh", class_agnostic=True, backend="triton").update(boxes.bfloat16(), boxes.int()),
+        "aligned matching": lambda: BoxIoU(box_format="cxcywh", class_agnostic=True, backend="triton").update(
+            boxes.bfloat16(), boxes.int()
+        ),
     }
 
 

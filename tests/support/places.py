@@ -12,6 +12,7 @@ import torch
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
 DATA = SHARED / "data"
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 
 needs_shared = pytest.mark.skipif(not DATA.is_dir(), reason="the shared data sets are absent")

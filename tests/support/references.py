@@ -78,7 +78,9 @@ def coco_documents(preds, target, num_classes):
         row.update(id=number, iscrowd=int(row.get("iscrowd", 0)), area=row.get("area", row["bbox"][2] * row["bbox"][3]))
     dataset = {
         "info": {},
-        "images": [{"id": n, "file_name": f"{n:04}.jpg", "width": 640, "height": 480} for n in range(1, len(target) + 1)],
+        "images": [
+            {"id": n, "file_name": f"{n:04}.jpg", "width": 640, "height": 480} for n in range(1, len(target) + 1)
+        ],
         "categories": [{"id": label, "name": f"class{label}"} for label in range(num_classes)],
         "annotations": truths,
     }

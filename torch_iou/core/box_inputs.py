@@ -15,6 +15,7 @@ from .limits import MAX_BOX_CLASSES, MAX_BOXES_PER_IMAGE
 from .options import as_list, checked_names, one_of, whole_number
 
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")  # in the order of the kernels' codes
+BOX_KEYS = ("boxes", "labels", "scores", "iscrowd", "area")  # all that a metric reads of an image
 
 
 def format_code(box_format: Any) -> int:
@@ -86,7 +87,9 @@ def pack_images(
     sides = []
     for side, batch, box_format, wanted in zip(("preds", "target"), (preds, target), formats, fields, strict=True):
         if not holds_images(batch):
-            raise ValueError(f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors.")
+            raise ValueError(
+                f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors."
+            )
         packed = (_pack_padded if isinstance(batch, Mapping) else _pack_list)(arrays, side, batch, box_format, wanted)
         if (most := max(packed.sizes, default=0)) > MAX_BOXES_PER_IMAGE:
             raise ValueError(f"{side} has {most:,} boxes in one image; the limit is {MAX_BOXES_PER_IMAGE:,}.")
@@ -95,7 +98,9 @@ def pack_images(
                 dtype_name(values.dtype)
         sides.append(packed)
     if len(sides[0].sizes) != len(sides[1].sizes):
-        raise ValueError(f"The numbers of images differ: {len(sides[0].sizes)} in preds, {len(sides[1].sizes)} in target.")
+        raise ValueError(
+            f"The numbers of images differ: {len(sides[0].sizes)} in preds, {len(sides[1].sizes)} in target."
+        )
     return sides[0], sides[1]
 
 
@@ -127,7 +132,9 @@ def _shared_format(side: str, parts: Sequence[Any], box_format: str | None) -> i
 
 
 def _missing(name: str, key: str, image: Any) -> ValueError:
-    held = f"its keys are {list(image)}" if isinstance(image, Mapping) else f"it is a {type(image).__name__}, not a dict"
+    held = (
+        f"its keys are {list(image)}" if isinstance(image, Mapping) else f"it is a {type(image).__name__}, not a dict"
+    )
     return ValueError(f"{name} has no {key!r}: {held}.")
 
 
@@ -148,7 +155,9 @@ def _pack_padded(arrays: HostArrays, side: str, batch: Any, box_format: str | No
         if values is not None and values.shape != (images, size):
             raise ValueError(f"{side}[{key!r}] must have shape {[images, size]}, not {list(values.shape)}.")
         columns.append(None if values is None else values.reshape(-1))
-    return Packed(coordinates.reshape(-1, 4), columns, [size] * images, _shared_format(side, [batch["boxes"]], box_format), True)
+    return Packed(
+        coordinates.reshape(-1, 4), columns, [size] * images, _shared_format(side, [batch["boxes"]], box_format), True
+    )
 
 
 def _shape(values: Any) -> tuple[int, ...]:

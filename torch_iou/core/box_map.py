@@ -44,7 +44,9 @@ class BoxMAPScorer(Scorer):
     ) -> None:
         self.num_classes, self.class_names = checked_classes(num_classes, class_names)
         self.formats = checked_formats(box_format)
-        self.thresholds = tuple(sorted(checked_thresholds(COCO_THRESHOLDS if iou_thresholds is None else iou_thresholds)))
+        self.thresholds = tuple(
+            sorted(checked_thresholds(COCO_THRESHOLDS if iou_thresholds is None else iou_thresholds))
+        )
         self.caps = tuple(whole_number("max_detections", cap, 1, 2**31 - 1) for cap in as_list(max_detections))
         if len(self.caps) != 3 or not self.caps[0] < self.caps[1] < self.caps[2]:
             raise ValueError(f"max_detections must be three rising caps, such as (1, 10, 100), not {max_detections!r}.")

@@ -27,14 +27,18 @@ class LabelRules:
     unknown: str
 
     @classmethod
-    def from_options(cls, num_classes: int, ignore_index: Any, target_map: Any, pred_map: Any, unknown: str) -> LabelRules:
+    def from_options(
+        cls, num_classes: int, ignore_index: Any, target_map: Any, pred_map: Any, unknown: str
+    ) -> LabelRules:
         ignored = {_label_value("ignore_index", value) for value in as_list(ignore_index)}
         targets = _destinations("target_map", target_map, num_classes, ignored)
         preds = _destinations("pred_map", pred_map, num_classes, ignored)
         if targets and _only_drops(targets):
             ignored, targets = ignored | set(targets), None
         if preds and _only_drops(preds):
-            raise ValueError("pred_map sends no value to a class. A map lists every value; to drop some, use ignore_index.")
+            raise ValueError(
+                "pred_map sends no value to a class. A map lists every value; to drop some, use ignore_index."
+            )
         inside = sorted(value for value in ignored if 0 <= value < num_classes)
         if inside and (targets or preds):
             raise ValueError(
@@ -56,10 +60,14 @@ class LabelRules:
 
     def _lookup(self, destinations: Destinations | None) -> Lookup:
         dropped: Destinations = dict.fromkeys(self.ignored)
-        codes = dropped | destinations if destinations else {value: value for value in range(self.num_classes)} | dropped
+        codes = (
+            dropped | destinations if destinations else {value: value for value in range(self.num_classes)} | dropped
+        )
         low = min(codes) - 1
         table = np.full(max(codes) - low + 2, self.num_classes + (self.unknown == "error"), np.int16)
-        table[[value - low for value in codes]] = [self.num_classes if code is None else code for code in codes.values()]
+        table[[value - low for value in codes]] = [
+            self.num_classes if code is None else code for code in codes.values()
+        ]
         values = np.flatnonzero(table < self.num_classes)
         breaks = (np.diff(values) != 1) | (np.diff(table[values]) != 1)
         span = max(np.split(values, np.flatnonzero(breaks) + 1), key=len)

@@ -61,7 +61,9 @@ def checked_names(class_names: Any, num_classes: int | None) -> tuple[str, ...] 
 def checked_thresholds(values: Any) -> tuple[float, ...]:
     thresholds = tuple(real_number("iou_thresholds", value) for value in as_list(values))
     if not 1 <= len(thresholds) <= MAX_IOU_THRESHOLDS or not all(0 < value <= 1 for value in thresholds):
-        raise ValueError(f"iou_thresholds must be 1 to {MAX_IOU_THRESHOLDS} numbers above 0 and at most 1, not {values!r}.")
+        raise ValueError(
+            f"iou_thresholds must be 1 to {MAX_IOU_THRESHOLDS} numbers above 0 and at most 1, not {values!r}."
+        )
     if len(set(thresholds)) < len(thresholds):
         raise ValueError(f"iou_thresholds repeats a value: {values!r}.")
     return thresholds

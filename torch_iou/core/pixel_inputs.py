@@ -44,7 +44,9 @@ def plan_batch(options: PixelOptions, preds: Shape, preds_dtype: Any, target: Sh
     if scores:
         _check_scores(options, preds[1], is_float, given)
     elif len(preds) != len(target):
-        raise ValueError(f"{given}. Pass labels [B, ...] or scores [B, C, ...] against labels [B, ...], not one-hot masks.")
+        raise ValueError(
+            f"{given}. Pass labels [B, ...] or scores [B, C, ...] against labels [B, ...], not one-hot masks."
+        )
 
     pixels = preds[:1] + preds[2:] if scores else preds
     resize = None if pixels == target else options.resize

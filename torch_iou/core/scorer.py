@@ -20,7 +20,9 @@ class Scorer:
             raise ValueError(f"{source} is a {name}, not a {self.name}.")
         for key, own in self.options.items():
             if options.get(key) != own:
-                raise ValueError(f"{source} has {key}={options.get(key)!r:.200}, but this metric has {key}={own!r:.200}.")
+                raise ValueError(
+                    f"{source} has {key}={options.get(key)!r:.200}, but this metric has {key}={own!r:.200}."
+                )
 
 
 def _rebuild(scorer: type[Scorer], options: dict[str, Any]) -> Scorer:

@@ -42,7 +42,9 @@ class SegmentationScorer(Scorer):
         if threshold is not None:
             threshold = real_number("threshold", threshold)
             if num_classes != 2 and not labels.pred_map:
-                raise ValueError(f"threshold separates two classes, background and foreground, but num_classes is {num_classes}.")
+                raise ValueError(
+                    f"threshold separates two classes, background and foreground, but num_classes is {num_classes}."
+                )
         if align_corners and resize != "bilinear":
             raise ValueError("align_corners only applies to resize='bilinear'.")
         one_of("resize", resize, (None, "bilinear", "nearest"))
@@ -78,7 +80,9 @@ class SegmentationScorer(Scorer):
         self._constants[arrays.device] = constants = tables, arrays.convert(self._in_means)
         return constants
 
-    def add(self, counts: Array, backend: Backend, arrays: HostArrays, preds: Any, target: Any, mask: Any = None) -> None:
+    def add(
+        self, counts: Array, backend: Backend, arrays: HostArrays, preds: Any, target: Any, mask: Any = None
+    ) -> None:
         """Count a batch. Every image is checked before any is counted."""
         if _is_image_list(preds) or _is_image_list(target):
             batches = [self._prepare(arrays, *image) for image in _images(arrays, preds, target, mask)]
@@ -169,7 +173,9 @@ def _images(arrays: HostArrays, preds: Any, target: Any, mask: Any) -> list[list
     """Each image as a batch of one."""
     sides = {"preds": preds, "target": target} | ({} if mask is None else {"mask": mask})
     if len({len(side) for side in sides.values()}) > 1:
-        raise ValueError("The numbers of images differ: " + ", ".join(f"{len(v)} in {k}" for k, v in sides.items()) + ".")
+        raise ValueError(
+            "The numbers of images differ: " + ", ".join(f"{len(v)} in {k}" for k, v in sides.items()) + "."
+        )
     masks = [None] * len(target) if mask is None else mask
     return [
         [None if part is None else arrays.convert(part)[None] for part in image]

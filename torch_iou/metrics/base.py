@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-
+import copy
 from typing import Any, Generic, Self, TypeVar
 
 import torch
@@ -39,6 +39,11 @@ class Metric(nn.Module, Generic[ReportType]):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_device": CPU, "_handle": None}  # type: ignore[no-untyped-call,no-any-return]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options that decide the result, as the constructor takes them."""
+        return copy.deepcopy(self._scorer.options)
 
     @property
     def sync(self) -> bool:

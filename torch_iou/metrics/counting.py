@@ -23,7 +23,9 @@ class CountingMetric(Metric[ReportType]):
 
     _scorer: SegmentationScorer | BoxIoUScorer
 
-    def __init__(self, scorer: SegmentationScorer | BoxIoUScorer, backend: BackendName, sync: bool, process_group: Any) -> None:
+    def __init__(
+        self, scorer: SegmentationScorer | BoxIoUScorer, backend: BackendName, sync: bool, process_group: Any
+    ) -> None:
         super().__init__(scorer, backend, sync, process_group)
         self._counts: dict[torch.device | None, Array] = {}  # a numpy array under None
 
@@ -60,7 +62,11 @@ class CountingMetric(Metric[ReportType]):
             self._counts[None] = np.zeros(self._scorer.size, np.int64)
         else:
             # GPU programs add into different copies, so that their atomics seldom collide.
-            copies = max(1, min(16, (1 << 21) // self._scorer.size)) if device.type == "cuda" or self.backend == "triton" else 1
+            copies = (
+                max(1, min(16, (1 << 21) // self._scorer.size))
+                if device.type == "cuda" or self.backend == "triton"
+                else 1
+            )
             with torch.inference_mode(False):  # an inference tensor could not be reset outside that mode
                 self._counts[device] = torch.zeros(copies, self._scorer.size, dtype=torch.int64, device=device)
         return self._counts[device]

@@ -20,15 +20,33 @@ Kind = Literal["iou", "giou", "diou", "ciou"]
 
 @overload
 def box_iou(
-    boxes1: Tensor, boxes2: Any, *, box_format: str = ..., aligned: bool = ..., kind: Kind = ..., backend: BackendName = ...
+    boxes1: Tensor,
+    boxes2: Any,
+    *,
+    box_format: str = ...,
+    aligned: bool = ...,
+    kind: Kind = ...,
+    backend: BackendName = ...,
 ) -> Tensor: ...
 @overload
 def box_iou(
-    boxes1: Any, boxes2: Tensor, *, box_format: str = ..., aligned: bool = ..., kind: Kind = ..., backend: BackendName = ...
+    boxes1: Any,
+    boxes2: Tensor,
+    *,
+    box_format: str = ...,
+    aligned: bool = ...,
+    kind: Kind = ...,
+    backend: BackendName = ...,
 ) -> Tensor: ...
 @overload
 def box_iou(
-    boxes1: Any, boxes2: Any, *, box_format: str = ..., aligned: bool = ..., kind: Kind = ..., backend: BackendName = ...
+    boxes1: Any,
+    boxes2: Any,
+    *,
+    box_format: str = ...,
+    aligned: bool = ...,
+    kind: Kind = ...,
+    backend: BackendName = ...,
 ) -> NDArray[np.floating[Any]]: ...
 def box_iou(
     boxes1: Any,
@@ -62,7 +80,9 @@ def box_iou(
     if torch.compiler.is_dynamo_compiling() or (traced and torch.is_grad_enabled()):
         boxes1, boxes2 = _traced(boxes1, device), _traced(boxes2, device)
         plan = plan_overlaps(boxes1.shape, boxes1.dtype, format1, boxes2.shape, boxes2.dtype, format2, aligned, kind)
-        return box_overlaps(torch_ops, *arrange(torch_ops, plan, boxes1, boxes2), plan.request).reshape(plan.result_shape)
+        return box_overlaps(torch_ops, *arrange(torch_ops, plan, boxes1, boxes2), plan.request).reshape(
+            plan.result_shape
+        )
 
     kernels, arrays = place(backend, device)
     boxes1, boxes2 = arrays.convert(boxes1), arrays.convert(boxes2)

@@ -74,7 +74,9 @@ class ToTensors(HostArrays):
 
 def _are_alike(values: Sequence[Any]) -> bool:
     """Whether these are plain tensors of one dtype and device, which torch joins quickest."""
-    kinds = {type(value) is Tensor and not value.requires_grad and (value.dtype, value.get_device()) for value in values}
+    kinds = {
+        type(value) is Tensor and not value.requires_grad and (value.dtype, value.get_device()) for value in values
+    }
     return len(kinds) == 1 and False not in kinds
 
 

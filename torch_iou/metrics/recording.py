@@ -41,7 +41,11 @@ def on_host(batches: list[Records]) -> list[Records]:
 
 
 def to_arrays(records: Records) -> dict[str, Array]:
-    return {"preds": records.preds.columns, "target": records.target.columns, "sizes": np.stack([side.sizes for side in records])}
+    return {
+        "preds": records.preds.columns,
+        "target": records.target.columns,
+        "sizes": np.stack([side.sizes for side in records]),
+    }
 
 
 def from_arrays(arrays: dict[str, Array]) -> Records:
@@ -58,7 +62,11 @@ def are_records(arrays: dict[str, Array]) -> bool:
     sizes = arrays["sizes"]
     shapes = [arrays["preds"].shape, arrays["target"].shape]
     totals = [sum(side) for side in sizes.tolist()]
-    return bool((sizes >= 0).all()) and len(totals) == 2 and shapes == [(PRED_COLUMNS, totals[0]), (TARGET_COLUMNS, totals[1])]
+    return (
+        bool((sizes >= 0).all())
+        and len(totals) == 2
+        and shapes == [(PRED_COLUMNS, totals[0]), (TARGET_COLUMNS, totals[1])]
+    )
 
 
 def to_message(records: Records) -> Array:
@@ -71,4 +79,6 @@ def from_message(message: Array) -> Records:
     start = 1 + 2 * int(message[0])
     sizes = message[1:start].astype(np.int64).reshape(2, -1)
     preds, target = np.split(message[start:], [PRED_COLUMNS * sizes[0].sum()])
-    return from_arrays({"sizes": sizes, "preds": preds.reshape(PRED_COLUMNS, -1), "target": target.reshape(TARGET_COLUMNS, -1)})
+    return from_arrays(
+        {"sizes": sizes, "preds": preds.reshape(PRED_COLUMNS, -1), "target": target.reshape(TARGET_COLUMNS, -1)}
+    )

@@ -15,7 +15,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_KEYS = ("boxes", "labels", "scores", "iscrowd", "area")
+from ..core.box_inputs import BOX_KEYS
+
 _metrics: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
@@ -49,7 +50,7 @@ def _flatten(value: Any, tensors: list[Tensor]) -> str:
         box_format = getattr(value, "format", None)
         return "''" if box_format is None else f"'{box_format.name.lower()}'"
     if isinstance(value, Mapping):
-        return "{" + "".join([f"'{key}':{_flatten(value[key], tensors)}," for key in _KEYS if key in value]) + "}"
+        return "{" + "".join([f"'{key}':{_flatten(value[key], tensors)}," for key in BOX_KEYS if key in value]) + "}"
     if isinstance(value, list | tuple):
         return "[" + "".join([f"{_flatten(item, tensors)}," for item in value]) + "]"
     if value is not None:

@@ -76,7 +76,9 @@ def count_row(counts: Array, preds: Array, target: Array, mask: Array | None, ta
 
 
 @helper
-def _count_noise(counts: Array, preds: Array, target: Array, mask: Array | None, tables: Any, first: int, stop: int) -> int:
+def _count_noise(
+    counts: Array, preds: Array, target: Array, mask: Array | None, tables: Any, first: int, stop: int
+) -> int:
     cells = scratch(1, BLOCK, np.uint32)[0]
     matrix = counts[EXTREMES:]
     unknown = 0

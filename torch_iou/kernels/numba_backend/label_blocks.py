@@ -91,7 +91,9 @@ def span_cells(typing: Any, preds: Any, target: Any, mask: Any, start: Any, tabl
             known.append(builder.and_(exact, builder.icmp_unsigned("<", steps, span)))
         if mask != types.none:
             counted = block(2)
-            codes[1] = builder.select(builder.icmp_unsigned("!=", counted, counted.type(0)), codes[1], lanes(num_classes))
+            codes[1] = builder.select(
+                builder.icmp_unsigned("!=", counted, counted.type(0)), codes[1], lanes(num_classes)
+            )
         direct = builder.and_(*known)
         cell = builder.add(builder.mul(codes[1], lanes(builder.add(num_classes, INT64(2)))), codes[0])
         Row(context, builder, (cells, types.intp), (values[5], INT64(0))).write(builder.select(direct, cell, _CODES(0)))

@@ -47,7 +47,14 @@ def _largest_image(starts: Array) -> int:
 
 @helper
 def _read_image(
-    counts: Array, side: Any, image: int, is_target: bool, score_threshold: float, label_limit: float, agnostic: bool, table: Array
+    counts: Array,
+    side: Any,
+    image: int,
+    is_target: bool,
+    score_threshold: float,
+    label_limit: float,
+    agnostic: bool,
+    table: Array,
 ) -> int:
     """Fill `table` with the boxes that count, and return how many there are."""
     coordinates, labels, extra, starts, box_format, padded = side
@@ -57,7 +64,9 @@ def _read_image(
         if padded and label == -1:
             continue
         value = extra[row] if len(extra) else 0.0 if is_target else math.inf
-        x1, y1, x2, y2 = corners(coordinates[row, 0], coordinates[row, 1], coordinates[row, 2], coordinates[row, 3], box_format)
+        x1, y1, x2, y2 = corners(
+            coordinates[row, 0], coordinates[row, 1], coordinates[row, 2], coordinates[row, 3], box_format
+        )
         fault, culprit = -1, 0.0
         if len(labels) and not (0 <= label < label_limit and np.floor(label) == label):
             fault, culprit = layout.BAD_TARGET_LABEL if is_target else layout.BAD_PRED_LABEL, label
@@ -152,7 +161,9 @@ def _match_images(
 ) -> None:
     predicted, true = tables[0], tables[1]
     for image in range(len(preds[3]) - 1):
-        num_preds = _read_image(counts, preds, image, np.bool_(False), score_threshold, label_limit, agnostic, predicted)
+        num_preds = _read_image(
+            counts, preds, image, np.bool_(False), score_threshold, label_limit, agnostic, predicted
+        )
         num_targets = _read_image(counts, target, image, np.bool_(True), score_threshold, label_limit, agnostic, true)
         _match(tables, (num_preds, num_targets), chain)
         crowds = 0
@@ -174,7 +185,9 @@ def _match_images(
             label, overlap, in_crowd = predicted[_LABEL, index], predicted[_MATCH_IOU, index], 0.0
             for position in range(crowds):
                 if agnostic or true[_CROWD_GROUP, chain[position]] == label:
-                    in_crowd = max(in_crowd, share_inside(simd, _one_box(predicted, index), _one_box(true, chain[position])))
+                    in_crowd = max(
+                        in_crowd, share_inside(simd, _one_box(predicted, index), _one_box(true, chain[position]))
+                    )
             row = counts[_row_start(label, num_classes, len(thresholds)) :]
             row[layout.PREDS] += 1
             for step in range(len(thresholds)):

@@ -80,7 +80,15 @@ def _fill_row(left: Array, index: int, right: Array, row: Array, kind: int) -> N
 
 @kernel
 def _fill(
-    boxes1: Array, boxes2: Array, result: Array, format1: int, format2: int, kind: int, aligned: bool, first: int, last: int
+    boxes1: Array,
+    boxes2: Array,
+    result: Array,
+    format1: int,
+    format2: int,
+    kind: int,
+    aligned: bool,
+    first: int,
+    last: int,
 ) -> None:
     left, right = scratch(6, _STRIP, boxes1), scratch(6, _STRIP, boxes1)
     _, rows, columns = result.shape

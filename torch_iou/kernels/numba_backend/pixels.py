@@ -30,7 +30,11 @@ def count_pixels(
         preds = preds.view(FLOAT16)
     if target.dtype.char == "e":
         target = target.view(FLOAT16)
-    lookup = tuple(tables.preds), tuple(tables.target), tables.num_classes  # Numba recognises a plain tuple much sooner than a named one
+    lookup = (
+        tuple(tables.preds),
+        tuple(tables.target),
+        tables.num_classes,
+    )  # Numba recognises a plain tuple much sooner than a named one
     threshold = math.nan if reading.threshold is None else reading.threshold
     if reading.resize == "bilinear":
         rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], reading.align_corners) for i in (1, 2))
@@ -55,7 +59,9 @@ def count_pixels(
                 _run(_count_labels, *parts, cost)
 
 
-def _as_planes(preds: Array, target: Array, mask: Array | None, scores: bool) -> list[tuple[Array, Array, Array | None]]:
+def _as_planes(
+    preds: Array, target: Array, mask: Array | None, scores: bool
+) -> list[tuple[Array, Array, Array | None]]:
     """View the arrays as [planes, rows, width], with the channels of scores last."""
     if not scores and preds.flags.c_contiguous and target.flags.c_contiguous and mask is None:
         return [(preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None)]

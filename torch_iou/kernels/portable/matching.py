@@ -55,7 +55,9 @@ def match_boxes(xp: Any, counts: Array, preds: Boxes, target: Boxes, rules: Matc
 def screen_boxes(xp: Any, counts: Array, boxes: Boxes, label_limit: float, is_target: bool) -> Array:
     """Count the bad values of float `boxes`, and return which rows are sound boxes."""
     coordinates, labels = boxes.coordinates, boxes.labels
-    x1, y1, x2, y2 = corners(coordinates[:, 0], coordinates[:, 1], coordinates[:, 2], coordinates[:, 3], boxes.box_format)
+    x1, y1, x2, y2 = corners(
+        coordinates[:, 0], coordinates[:, 1], coordinates[:, 2], coordinates[:, 3], boxes.box_format
+    )
     faults = []
     if labels is not None:
         known = (labels >= 0) & (labels < label_limit) & (xp.floor(labels) == labels)

@@ -37,9 +37,7 @@ def sweep_detections(detections: Detections, targets: SweepTargets, rules: Sweep
     return Curves(precision, np.stack([right[ranks < cap].sum(0) for cap in rules.caps], 1), outcomes)
 
 
-def _match(
-    boxes: Array, images: Array, ranks: Array, targets: SweepTargets, rules: SweepRules
-) -> tuple[Array, Array]:
+def _match(boxes: Array, images: Array, ranks: Array, targets: SweepTargets, rules: SweepRules) -> tuple[Array, Array]:
     """Return which detections match a target that counts, and which an ignored one."""
     settings = (len(rules.area_ranges), len(rules.thresholds))
     right, excused = np.zeros((2, len(images), *settings), bool)
@@ -59,7 +57,9 @@ def _match(
     for turn in np.split(order, np.flatnonzero(np.diff(ranks[detection[order]])) + 1) if len(order) else ():
         choosers, offers = detection[turn], target[turn]
         available = (overlap[turn, None, None] >= rules.thresholds) & ~taken[offers]
-        merit = available * (np.arange(1, len(turn) + 1)[:, None, None] + len(turn) * targets.counted.T[offers, :, None])
+        merit = available * (
+            np.arange(1, len(turn) + 1)[:, None, None] + len(turn) * targets.counted.T[offers, :, None]
+        )
         first = np.diff(choosers, prepend=-1) != 0
         best = np.maximum.reduceat(merit, np.flatnonzero(first))
         right[choosers[first]] = best > len(turn)

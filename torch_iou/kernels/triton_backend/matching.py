@@ -86,7 +86,9 @@ def _read_side(
             if FORM[1]:
                 sound = sound & (label != -1)
             known = (label >= 0) & (label < tl.full([1], LABEL_LIMIT, tl.float64)) & (tl.floor(label) == label)
-            sound = _screen(counts, layout.BAD_TARGET_LABEL if IS_TARGET else layout.BAD_PRED_LABEL, sound, ~known, label)
+            sound = _screen(
+                counts, layout.BAD_TARGET_LABEL if IS_TARGET else layout.BAD_PRED_LABEL, sound, ~known, label
+            )
         a, b = _load_float(boxes + 4 * row, inside), _load_float(boxes + 4 * row + 1, inside)
         c, d = _load_float(boxes + 4 * row + 2, inside), _load_float(boxes + 4 * row + 3, inside)
         x1, y1, x2, y2 = geometry.corners(a, b, c, d, FORM[0])
@@ -173,7 +175,12 @@ def _pair_off(preds: tl.tuple, target: tl.tuple):
 
 @triton.jit
 def _tally(
-    counts: tl.tensor, side: tl.tuple, thresholds: tl.tensor, IS_TARGET: tl.constexpr, THRESHOLDS: tl.constexpr, CLASSES: tl.constexpr
+    counts: tl.tensor,
+    side: tl.tuple,
+    thresholds: tl.tensor,
+    IS_TARGET: tl.constexpr,
+    THRESHOLDS: tl.constexpr,
+    CLASSES: tl.constexpr,
 ):
     start = side[1]
     while start < side[2]:
@@ -183,7 +190,9 @@ def _tally(
         counted = label == label
         overlap = tl.load(record + MATCH_IOU, counted, other=0)
         width: tl.constexpr = layout.FIXED_COLUMNS + layout.THRESHOLD_COLUMNS * THRESHOLDS
-        totals = counts + layout.BOX_ROWS + width * tl.where((label >= 0) & (label < CLASSES), label, CLASSES).to(tl.int64)
+        totals = (
+            counts + layout.BOX_ROWS + width * tl.where((label >= 0) & (label < CLASSES), label, CLASSES).to(tl.int64)
+        )
         tl.atomic_add(totals + (layout.TARGETS if IS_TARGET else layout.PREDS), 1, counted, sem="relaxed")
         if IS_TARGET:
             fixed_point = (overlap * layout.IOU_UNIT + 0.5).to(tl.int64)
@@ -230,10 +239,32 @@ def _match_image(
     preds = pred_records, tl.load(pred_starts + image), tl.load(pred_starts + image + 1)
     target = target_records, tl.load(target_starts + image), tl.load(target_starts + image + 1)
     _read_side(
-        counts, pred_boxes, pred_labels, scores, preds[0], preds[1], preds[2], False, PRED_FORM, SCORE_THRESHOLD, LABEL_LIMIT, AGNOSTIC
+        counts,
+        pred_boxes,
+        pred_labels,
+        scores,
+        preds[0],
+        preds[1],
+        preds[2],
+        False,
+        PRED_FORM,
+        SCORE_THRESHOLD,
+        LABEL_LIMIT,
+        AGNOSTIC,
     )
     _read_side(
-        counts, target_boxes, target_labels, crowds, target[0], target[1], target[2], True, TARGET_FORM, 0.0, LABEL_LIMIT, AGNOSTIC
+        counts,
+        target_boxes,
+        target_labels,
+        crowds,
+        target[0],
+        target[1],
+        target[2],
+        True,
+        TARGET_FORM,
+        0.0,
+        LABEL_LIMIT,
+        AGNOSTIC,
     )
     tl.debug_barrier()
     refused = tl.full([], 1, tl.int32)

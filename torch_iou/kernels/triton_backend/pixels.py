@@ -24,7 +24,11 @@ def count_pixels(
     # Only sizes and strides are worked out here: a view would cost the host more than the kernel costs the GPU.
     first = 2 if reading.scores else 1
     sources = preds.shape[:1] + preds.shape[first:]
-    strides = [preds.stride()[:1] + preds.stride()[first:], target.stride(), (target if mask is None else mask).stride()]
+    strides = [
+        preds.stride()[:1] + preds.stride()[first:],
+        target.stride(),
+        (target if mask is None else mask).stride(),
+    ]
     if reading.resize:
         gap = 4 - target.ndim
         shape, sources = ((sizes[0], *(1,) * gap, *sizes[1:]) for sizes in (target.shape, sources))
@@ -37,7 +41,9 @@ def count_pixels(
             parts = [None if part is None else part.permute(order).reshape(shape) for part in (target, mask)]
             for index in itertools.product(*map(range, shape[:-4])):
                 predicted = preds[index].movedim(-1, 1) if reading.scores else preds[index]
-                count_pixels(counts, predicted, *(part if part is None else part[index] for part in parts), tables, reading)  # type: ignore[call-arg,arg-type]
+                count_pixels(
+                    counts, predicted, *(part if part is None else part[index] for part in parts), tables, reading
+                )  # type: ignore[call-arg,arg-type]
             return
         sources, strides = (1, 1, 1, 1), list(folded)
 
@@ -46,7 +52,10 @@ def count_pixels(
     tile = 256 if interleaved else 512 if reading.scores else 1024
     rows, width = math.prod(shape[:3]), shape[3]
     columns = tile if rows == 1 or width >= 8 * tile else 128
-    steps = [source_step(*sizes, reading.align_corners) if reading.resize else 0.0 for sizes in zip(sources[1:], shape[1:], strict=True)]
+    steps = [
+        source_step(*sizes, reading.align_corners) if reading.resize else 0.0
+        for sizes in zip(sources[1:], shape[1:], strict=True)
+    ]
     launch(
         _count,
         -(-rows // (tile // columns)) * -(-width // columns),
@@ -132,12 +141,18 @@ def _count(
     if RESIZE == "bilinear":
         above, below, down = linear_taps(y, height_step, source_height, ALIGN_CORNERS)
         left, right, across = linear_taps(x, width_step, source_width, ALIGN_CORNERS)
-        upper, lower = preds + _row_offset(pred_strides, image, z, above), preds + _row_offset(pred_strides, image, z, below)
+        upper, lower = (
+            preds + _row_offset(pred_strides, image, z, above),
+            preds + _row_offset(pred_strides, image, z, below),
+        )
         left, right = left * pred_strides[3], right * pred_strides[3]
         predicted = predict_bilinear(upper, lower, down, left, right, across, channel_stride, CHANNELS, THRESHOLD)
     else:
         if RESIZE == "nearest":
-            source_z, source_y = nearest_source(z, depth_step, source_depth), nearest_source(y, height_step, source_height)
+            source_z, source_y = (
+                nearest_source(z, depth_step, source_depth),
+                nearest_source(y, height_step, source_height),
+            )
             source = preds + _row_offset(pred_strides, image, source_z, source_y)
             source = source + nearest_source(x, width_step, source_width) * pred_strides[3]
         else:

@@ -21,7 +21,9 @@ def _verdict(best: tl.tensor, label: tl.tensor, THRESHOLD: tl.constexpr):
 
 
 @triton.jit
-def predict_planes(scores: tl.tensor, inside: tl.tensor, step: tl.tensor, CHANNELS: tl.constexpr, THRESHOLD: tl.constexpr):
+def predict_planes(
+    scores: tl.tensor, inside: tl.tensor, step: tl.tensor, CHANNELS: tl.constexpr, THRESHOLD: tl.constexpr
+):
     """`scores` points at each pixel's first channel, and `step` leads to the next."""
     best = widen(tl.load(scores, inside, other=0))
     label = tl.zeros(best.shape, tl.int32)

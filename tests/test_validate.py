@@ -1,0 +1,106 @@
+"""`validate` and `compute_metrics`, with real models."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch.utils.data import DataLoader, TensorDataset
+
+from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU, validate
+from torch_iou.huggingface import compute_metrics
+
+from .support.models import Passthrough, pixel_set, whole_report
+from .support.references import confusion, counts_of
+
+
+def test_resets_returns_reports_and_shows_progress(capsys):
+    dataset, metric = pixel_set(5), SegmentationMIoU(3)
+    metric.update([0], [99])
+    assert str(validate(Passthrough(), DataLoader(dataset, 2), metric)) == str(whole_report(dataset))
+    assert "validating" in capsys.readouterr().err
+    reports = validate(
+        lambda x: x, DataLoader(dataset, 3), {"a": metric, "b": SegmentationMIoU(3, exclude=0)}, progress=False
+    )
+    assert (reports["a"].mean_iou, reports["b"].excluded) == (whole_report(dataset).mean_iou, (0,))
+    assert capsys.readouterr().err == ""
+
+
+def test_each_module_gets_its_mode_back_after_an_exception():
+    model = torch.nn.Sequential(torch.nn.BatchNorm2d(3).eval(), torch.nn.Dropout())
+
+    def step(model, batch):
+        assert torch.is_inference_mode_enabled()
+        assert not any(module.training for module in model.modules())
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        validate(model, [0], SegmentationMIoU(3), step)
+    assert [module.training for module in model.modules()] == [True, False, True]
+
+
+def test_batches_move_to_the_model():
+    seen = []
+
+    def step(model, batch):
+        seen.extend([batch["images"][0].device.type, batch["name"]])
+        return [0], [0]
+
+    validate(
+        torch.nn.Linear(1, 1, device="meta"), [{"images": (torch.ones(1),), "name": "a"}], SegmentationMIoU(1), step
+    )
+    assert seen == ["meta", "a"]
+
+
+def test_a_torchvision_segmenter():
+    model = torchvision.models.segmentation.lraspp_mobilenet_v3_large(weights_backbone=None, num_classes=3)
+    images, masks = torch.rand(2, 3, 32, 32), torch.randint(3, (2, 32, 32))
+    report = validate(model, [(images, masks)], SegmentationMIoU(3), progress=False)
+    assert np.array_equal(counts_of(report), confusion(model.eval()(images)["out"].argmax(1), masks, 3))
+
+
+def test_a_torchvision_detector():
+    torch.manual_seed(0)
+    model = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_320_fpn(
+        weights_backbone=None, num_classes=3, min_size=64, max_size=64
+    )
+    images = tuple(torch.rand(2, 3, 64, 64))
+    with torch.no_grad():
+        target = tuple(
+            {"boxes": found["boxes"], "labels": found["labels"], "image_id": 1} for found in model.eval()(images)
+        )
+    metrics = {"iou": BoxIoU(3, box_format="xyxy", score_threshold=0), "ap": BoxMAP(3, box_format="xyxy")}
+    reports = validate(model.train(), [(images, target)], metrics, progress=False)
+    assert reports["iou"].mean_iou == reports["ap"].mean_ap == 1
+
+
+def test_dict_batches_and_logits():
+    from transformers import SegformerConfig, SegformerForSemanticSegmentation
+
+    config = SegformerConfig(num_labels=3, hidden_sizes=[8] * 4, num_attention_heads=[1] * 4, depths=[1] * 4)
+    batch = {"pixel_values": torch.rand(2, 3, 32, 32), "labels": torch.randint(3, (2, 32, 32))}
+    model = SegformerForSemanticSegmentation(config).eval()
+    report = validate(model, [batch], SegmentationMIoU(3, resize="nearest"), progress=False)
+    predicted = F.interpolate(model(batch["pixel_values"]).logits, 32).argmax(1)
+    assert np.array_equal(counts_of(report), confusion(predicted, batch["labels"], 3))
+
+
+@pytest.mark.parametrize(("model", "batch"), [(lambda x: x, (1, 2, 3)), (lambda x: (x, x), (1, 2))])
+def test_other_batches_and_outputs_ask_for_a_step(model, batch):
+    with pytest.raises(ValueError, match="Pass step="):
+        validate(model, [batch], SegmentationMIoU(3))
+
+
+@pytest.mark.parametrize("by_batch", [False, True])
+def test_trainer_with_small_logits_and_padding(by_batch, tmp_path):
+    from .support.transformers_runs import evaluate
+
+    generator = torch.Generator().manual_seed(0)
+    logits, labels = torch.rand(5, 3, 4, 4, generator=generator), torch.randint(3, (5, 16, 16), generator=generator)
+    labels[:, 12:] = -100
+    scores = compute_metrics(SegmentationMIoU(3, class_names=["sky", "car", "road"]))
+    expected = confusion(F.interpolate(logits, 16, mode="bilinear").argmax(1), labels, 3, [-100])
+    for _ in range(2):
+        figures = evaluate(tmp_path, TensorDataset(logits, labels), scores, by_batch)
+        assert np.array_equal(counts_of(scores.report), expected)
+        assert (figures["eval_mean_iou"], figures["eval_iou/road"]) == (scores.report.mean_iou, scores.report.iou[2])

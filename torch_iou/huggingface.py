@@ -1,0 +1,44 @@
+"""Segmentation with the `Trainer` of transformers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .core.reports import SegmentationReport
+from .metrics.segmentation import SegmentationMIoU
+
+_PADDING = -100
+
+
+class compute_metrics:
+    """`Trainer(compute_metrics=compute_metrics(metric))`, with or without `batch_eval_metrics`.
+
+    It scores with the options of `metric`, and leaves its state alone. Labels of -100 are ignored, and logits of
+    another size are upsampled bilinearly unless `metric` says otherwise.
+
+    Attributes:
+        report: The latest evaluation's.
+    """
+
+    def __init__(self, metric: SegmentationMIoU) -> None:
+        if not isinstance(metric, SegmentationMIoU):
+            raise ValueError("compute_metrics takes a SegmentationMIoU. Trainer's gather damages boxes: use validate.")
+        options = metric.options
+        options |= {"ignore_index": [*options["ignore_index"], _PADDING], "resize": options["resize"] or "bilinear"}
+        self._metric = SegmentationMIoU(**options, backend=metric.backend, sync=False)  # Trainer has gathered already
+        self.report: SegmentationReport | None = None
+
+    def __call__(self, evaluation: Any, compute_result: bool = True) -> dict[str, float]:
+        logits, labels = (
+            part[0] if isinstance(part, tuple | list) else part for part in (evaluation[0], evaluation[1])
+        )
+        try:
+            self._metric.update(logits, labels)
+            if not compute_result:
+                return {}
+            self.report = self._metric.report()
+        except BaseException:
+            self._metric.reset()
+            raise
+        self._metric.reset()
+        return self.report.to_dict()
