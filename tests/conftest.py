@@ -5,6 +5,7 @@ import os
 import pytest
 import torch
 
+from .support.command import write
 from .support.places import INTERPRETED, Place
 
 
@@ -26,3 +27,10 @@ def pytest_configure():
 @pytest.fixture(params=_places(), ids=lambda place: f"{place.backend}_{place.device}")
 def place(request):
     return request.param
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """Writes files into a new working directory."""
+    monkeypatch.chdir(tmp_path)
+    return lambda contents: write(tmp_path, contents)

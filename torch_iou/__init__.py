@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
-    from .files.score_boxes import score_boxes
-    from .files.score_masks import score_masks
+    from .files.boxes.scoring import score_boxes
+    from .files.masks.scoring import score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
     from .metrics.functional import box_iou
@@ -40,8 +40,8 @@ _HOMES = {
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
     "box_iou": "metrics.functional",
-    "score_boxes": "files.score_boxes",
-    "score_masks": "files.score_masks",
+    "score_boxes": "files.boxes.scoring",
+    "score_masks": "files.masks.scoring",
     "validate": "loop",
 }
 

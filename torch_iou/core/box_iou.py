@@ -9,7 +9,9 @@ import numpy as np
 
 from ..kernels import layout
 from ..kernels.layout import Array, MatchRules
-from .arrays import HostArrays, dtype_name, round_like
+from ..kernels.portable.matching import Side, match_sides
+from ..kernels.portable.overlaps import split_boxes
+from .arrays import HOST, HostArrays, dtype_name, round_like
 from .backends import Backend
 from .box_faults import check_boxes
 from .box_inputs import Field, checked_classes, checked_formats, holds_images, pack_aligned, pack_images
@@ -78,6 +80,11 @@ class BoxIoUScorer(Scorer):
         totals = self._rows(counts).sum(0)
         return divide(arrays.xp, totals[layout.IOU_SUM], totals[layout.TARGETS]) / layout.IOU_UNIT
 
+    def brief(self, counts: Array) -> tuple[float, int, int]:
+        """The mean IoU, and the numbers of targets and predictions."""
+        totals = self._rows(counts).sum(0)
+        return float(self.headline(counts, HOST)), int(totals[layout.TARGETS]), int(totals[layout.PREDS])
+
     def check(self, counts: Array) -> None:
         check_boxes(counts, self.num_classes)
 
@@ -87,6 +94,16 @@ class BoxIoUScorer(Scorer):
             self._rows(counts),
             iou_thresholds=self.thresholds,
             score_threshold=self.score_threshold,
+            class_agnostic=self.class_agnostic,
             num_below_threshold=int(counts[layout.LOW_SCORES]),
             class_names=self.class_names,
         )
+
+
+def matched_overlaps(preds: Array, pred_labels: Array, target: Array, target_labels: Array) -> Array:
+    """For one image's float64 xyxy boxes, the IoU of each target with its match."""
+    true, predicted = (
+        Side(split_boxes(HOST.xp, boxes, layout.XYXY), labels, None, np.zeros(len(boxes), np.int64))
+        for boxes, labels in ((target, target_labels), (preds, pred_labels))
+    )
+    return match_sides(HOST.xp, true, predicted, class_agnostic=False)[0]

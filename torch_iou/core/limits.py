@@ -6,3 +6,7 @@ MAX_LABEL_VALUE = 1 << 24  # either sign, for map keys and ignored values; holds
 MAX_BOX_LABEL = 1 << 31
 MAX_BOXES_PER_IMAGE = 100_000
 MAX_IOU_THRESHOLDS = 64
+MAX_MASK_PIXELS = 1_000_000_000  # in one file
+MAX_TEXT_BYTES = 64 << 20  # a label, list or XML file
+MAX_JSON_BYTES = 2 << 30
+MAX_CLASS_FILE_BYTES = 4 << 20

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..kernels.layout import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES, Array, LabelTables, Reading
-from .arrays import HostArrays
+from ..kernels.portable.pixels import classify_pixels
+from .arrays import HOST, HostArrays
 from .backends import Backend
 from .faults import BadValues, counted
 from .labels import LabelRules
@@ -119,6 +120,18 @@ class SegmentationScorer(Scorer):
         in_means = (self._constants.get(arrays.device) or self._copy_constants(arrays))[1]
         right, support, predicted = self._margins(counts)
         return mean_of_defined(arrays.xp, divide(arrays.xp, right, support + predicted - right), in_means)
+
+    def accuracy(self, counts: Array) -> float:
+        right, support, _ = self._margins(counts)
+        return float(divide(HOST.xp, right.sum(), support.sum()))
+
+    def classes_of(self, preds: Any, target: Any) -> tuple[Array, Array]:
+        """For one image, the predicted and the true class of each target pixel, with -1 for none."""
+        shape = np.shape(target)
+        preds, target, _, reading = self._prepare(HOST, preds[None], target[None, None], None)
+        codes = classify_pixels(HOST.xp, preds, target, self.labels.tables(), reading)
+        codes[codes >= self.num_classes] = -1
+        return codes[0].reshape(shape), codes[1].reshape(shape)
 
     def report(self, counts: Array) -> SegmentationReport:
         self.check(counts)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ class Preset:
     raw_ignored: Sequence[int] = ()
     colours: Sequence[Sequence[str]] = ()  # "#rrggbb", any number for each class
     ignored_colours: Sequence[str] = ()
-    suffixes: Sequence[str] = ()  # of target files; where several kinds lie side by side, the first is taken
+    # The endings of target files, and the encoding that each names, if any. Of several kinds, the first is taken.
+    suffixes: Mapping[str, str] = field(default_factory=dict)
 
     def train_map(self) -> Destinations:
         return {index: index for index in range(len(self.names))} | dict.fromkeys(self.ignored)

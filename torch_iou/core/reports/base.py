@@ -98,8 +98,10 @@ class Report(Frozen, ABC):
         """What a reader needs to know to interpret the figures."""
         return []
 
-    def summary_table(self) -> Table:
-        return Table(("overall", "value"), list(self.summary().items()))
+    def tables(self) -> list[Table]:
+        """The figures by class, if there are any, then the overall ones."""
+        by_class = self.class_table()
+        return [*([by_class] if by_class else []), Table(("overall", "value"), list(self.summary().items()))]
 
     def to_dict(self, prefix: str = "") -> dict[str, float]:
         """Flat floats for a logger: the overall figures, and the headline's value for each class."""
@@ -111,7 +113,7 @@ class Report(Frozen, ABC):
         return axes
 
     def __str__(self) -> str:
-        parts = (self.class_table(), self.summary_table(), "\n".join(map(printable, self.notes())))
+        parts = (*self.tables(), "\n".join(map(printable, self.notes())))
         return "\n\n".join(str(part) for part in parts if part)
 
     __repr__ = __str__

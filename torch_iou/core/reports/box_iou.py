@@ -41,6 +41,7 @@ class BoxIoUReport(Report):
     num_below_threshold: int
     iou_thresholds: tuple[float, ...]
     score_threshold: float
+    class_agnostic: bool
     per_class: BoxClassScores | None  # needs num_classes or class_names
     class_names: tuple[str, ...]
 

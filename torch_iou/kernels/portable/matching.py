@@ -29,7 +29,7 @@ def match_boxes(xp: Any, counts: Array, preds: Boxes, target: Boxes, rules: Matc
     predicted = _subset(predicted, confident)
     true, crowds = _subset(true, true.extra == 0), _subset(true, true.extra != 0)
 
-    target_iou, pred_iou = _match(xp, true, predicted, rules.class_agnostic)
+    target_iou, pred_iou = match_sides(xp, true, predicted, rules.class_agnostic)
     in_crowd = xp.zeros_like(pred_iou)
     for crowd, pred in _pairs(xp, crowds, predicted, rules.class_agnostic):
         xp.maximum_at(in_crowd, pred, share_inside(xp, pick(predicted.box, pred), pick(crowds.box, crowd)))
@@ -113,7 +113,7 @@ def _pairs(xp: Any, true: Side, predicted: Side, class_agnostic: bool) -> Iterat
         yield target[alike], pred[alike]
 
 
-def _match(xp: Any, true: Side, predicted: Side, class_agnostic: bool) -> tuple[Array, Array]:
+def match_sides(xp: Any, true: Side, predicted: Side, class_agnostic: bool) -> tuple[Array, Array]:
     """Return the IoU of each target, and of each prediction, with its match."""
     target_iou, pred_iou = xp.zeros_like(true.box[4]), xp.zeros_like(predicted.box[4])
     found = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..axes import blocks
@@ -15,17 +16,31 @@ Block = tuple[slice, ...]
 def count_pixels(
     xp: Any, counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables, reading: Reading
 ) -> None:
-    limit = xp.block_size(target)
-    if reading.scores:
-        limit = 8 * limit // max(preds.shape[1], 8)
-    for block in blocks(target.shape, limit):
+    for block in _blocks(xp, preds, target, reading):
         predicted = _predict(xp, preds, target.shape, block, reading).reshape(-1)
         counted = None if mask is None else mask[block].reshape(-1)
-        _count(xp, counts, predicted, xp.widen(target[block]).reshape(-1), counted, tables)
+        runs = xp.merge_runs(predicted, xp.widen(target[block]).reshape(-1), counted)
+        for (part,) in blocks(runs[0].shape, xp.block_size(target)):
+            _count(xp, counts, tables, *(None if column is None else column[part] for column in runs))
 
 
-def _count(xp: Any, counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables) -> None:
-    preds, target, mask, lengths = xp.merge_runs(preds, target, mask)
+def classify_pixels(xp: Any, preds: Array, target: Array, tables: LabelTables, reading: Reading) -> Array:
+    """The predicted and true code of each pixel, as [2, *target.shape]."""
+    codes = xp.empty((2, *target.shape), "int16", target)
+    for block in _blocks(xp, preds, target, reading):
+        codes[0][block] = _look_up(xp, _predict(xp, preds, target.shape, block, reading), tables.preds)
+        codes[1][block] = _look_up(xp, xp.widen(target[block]), tables.target)
+    return codes
+
+
+def _blocks(xp: Any, preds: Array, target: Array, reading: Reading) -> Iterator[Block]:
+    pixel_bytes = 4 * max(preds.shape[1], 8) if reading.scores else max(preds.itemsize, target.itemsize, 2)
+    return blocks(target.shape, 32 * xp.block_size(target) // pixel_bytes)
+
+
+def _count(
+    xp: Any, counts: Array, tables: LabelTables, preds: Array, target: Array, mask: Array | None, lengths: Array | None
+) -> None:
     ignored, unknown = tables.num_classes, tables.num_classes + 1
     columns = _look_up(xp, preds, tables.preds)
     rows = _look_up(xp, target, tables.target)

@@ -1,0 +1,295 @@
+"""`torch-iou seg`: encodings, classes and pairing."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from torch_iou import score_masks
+from torch_iou.core.presets import load_preset, preset_names
+from torch_iou.files.classes import read_classes
+
+from .support.command import refusal, scored
+from .support.references import confusion
+
+TARGET = np.array([[0, 0, 1, 1], [2, 2, 2, 1]], np.uint8)
+PREDS = np.array([[0, 1, 1, 1], [2, 2, 0, 1]], np.uint8)
+CONFUSION = [[1, 1, 0], [0, 3, 0], [1, 0, 2]]
+COLOURS = np.array([[0, 0, 0], [255, 0, 0], [0, 0, 255]], np.uint8)
+FOLDERS = {"target": "t", "pred": "p"}
+
+
+def paletted(values, colours):
+    image = Image.fromarray(values)
+    image.putpalette(np.asarray(colours, np.uint8).tobytes())
+    return image
+
+
+ENCODED = {
+    "grey.png": lambda v: v,
+    "16-bit.png": lambda v: v.astype(np.uint16),
+    "2-bit palette.png": lambda v: paletted(v, COLOURS[::-1]),
+    "8-bit palette.PNG": lambda v: paletted(v, np.arange(768)[::-1] % 256),
+    "alpha.png": lambda v: np.dstack([v, v * 50]),
+    "repeated.png": lambda v: np.dstack([v] * 3),
+    "colour.png": lambda v: COLOURS[v],
+    "rgba.png": lambda v: np.dstack([COLOURS[v], v * 9]),
+    "colour.tif": lambda v: COLOURS[v],
+    "colour.npy": lambda v: COLOURS[v],
+    "32-bit.tiff": lambda v: v.astype(np.int32),
+    "palette.bmp": lambda v: paletted(v, COLOURS),
+    "palette.gif": lambda v: paletted(v, COLOURS[::-1]),
+    "array.npy": lambda v: np.asfortranarray(v.astype(">i4")[None]),
+    "float.npy": lambda v: v.astype(np.float32),
+}
+
+
+@pytest.mark.parametrize("backend", ["auto", "numba"])
+@pytest.mark.parametrize("name", ENCODED)
+def test_encodings(name, backend, files):
+    files({name: ENCODED[name](TARGET), "p.png": PREDS, "c.txt": "a #000000\nb 255 0 0\nc #0000ff #00ff00"})
+    assert score_masks("p.png", name, classes="c.txt", backend=backend).confusion.tolist() == CONFUSION
+    assert score_masks(name, "p.png", classes="c.txt", backend=backend).confusion.T.tolist() == CONFUSION
+
+
+def test_volumes_scores_and_resizing(files):
+    pages = [Image.fromarray(TARGET)] * 3
+    files({"p.npy": np.stack([PREDS] * 3), "t.png": TARGET, "s.npy": np.eye(3, dtype=np.float32)[:, PREDS] * 0.9})
+    pages[0].save("t.tif", save_all=True, append_images=pages[1:])
+    assert score_masks("p.npy", "t.tif", num_classes=3).confusion.tolist() == (3 * np.array(CONFUSION)).tolist()
+    assert scored("seg", target="t.png", pred="s.npy", num_classes=3)["confusion"] == CONFUSION
+    small = np.random.default_rng(0).integers(3, size=(5, 7), dtype=np.uint8)
+    large = torch.nn.functional.interpolate(torch.from_numpy(small)[None, None], (13, 9))[0, 0].numpy()
+    files({"small.png": small, "large.png": large})
+    assert "small.png is 7x5 and large.png is 9x13" in refusal(
+        "seg", target="large.png", pred="small.png", num_classes=3
+    )
+    assert scored("seg", target="large.png", pred="small.png", num_classes=3, resize="nearest")["mean_iou"] == 1
+
+
+def test_0_and_255_are_settled_for_a_whole_side(files):
+    files({"t/a.png": [[0, 0]], "t/b.png": [[0, 255]], "t/c.png": np.array([[True, True]])})
+    files({"p/a.png": [[0, 0]], "p/b.png": [[1, 1]], "p/c.png": np.array([[True, False]])})
+    result = scored("seg", **FOLDERS, num_classes=2)
+    assert (result["confusion"], result["target_encoding"], result["pred_encoding"]) == (
+        [[2, 1], [1, 2]],
+        "binary",
+        "index",
+    )
+    assert scored("seg", **FOLDERS, num_classes=2, ignore_index=255)["ignored_pixels"] == 1
+    files({"t/c.png": [[1, 255]]})
+    message = refusal("seg", **FOLDERS, num_classes=2)
+    assert "c.png has 1 pixel of unknown value 1" in message and "b.png" in message and "--ignore-index" in message
+
+
+def test_thresholds(files):
+    files({"soft.png": [[0, 127, 128, 250]], "hard.png": [[0, 1, 1, 1]], "p.npy": np.array([[0.1, 0.5, 0.6, 0.9]])})
+    wanted = [[1, 0], [1, 2]]
+    assert scored("seg", target="hard.png", pred="soft.png", num_classes=2, threshold=127)["confusion"] == wanted
+    assert scored("seg", target="hard.png", pred="p.npy", num_classes=2, threshold=0.5)["confusion"] == wanted
+    assert "127.5" in refusal("seg", target="hard.png", pred="soft.png", num_classes=2, threshold=0.5)
+    assert "--threshold" in refusal("seg", target="hard.png", pred="soft.png", num_classes=2)
+    assert "unknown value (from 0.1" in refusal("seg", target="soft.png", pred="p.npy", num_classes=2, threshold=127)
+
+
+def test_maps_ignored_colours_and_exclusion(files):
+    files(
+        {
+            "t.png": np.array([1, 3, 5], np.uint8)[TARGET],
+            "p.png": PREDS,
+            "rgb.png": COLOURS[TARGET],
+            "c.txt": "a #000000\nb #ff0000",
+        }
+    )
+    result = scored(
+        "seg", target="t.png", pred="p.png", num_classes=3, target_map="1:0, 3:1,4:255,5:2,7:none", exclude=0
+    )
+    assert (result["confusion"], result["excluded"]) == (CONFUSION, [0])
+    assert scored("seg", target="p.png", pred="p.png", num_classes=3, target_map="1:255")["iou"] == [1, None, 1]
+    assert "unknown colour #0000ff" in refusal("seg", target="rgb.png", pred="rgb.png", classes="c.txt")
+    assert scored("seg", "--ignore-index", "#0000ff", 0, target="rgb.png", pred="rgb.png", classes="c.txt")["iou"] == [
+        None,
+        1,
+    ]
+    assert "1:0,3:1" in refusal("seg", target="t.png", pred="p.png", num_classes=3, target_map="1=0")
+
+
+def test_cityscapes_as_it_is_shipped(files):
+    frame = "t/val/ulm/ulm_000001_000019_gtFine"
+    files(
+        {
+            f"{frame}_labelIds.png": [[7, 8, 0, 11]],
+            f"{frame}_color.png": COLOURS[PREDS],
+            f"{frame}_instanceIds.png": TARGET,
+        }
+    )
+    files({"p/ulm_000001_000019_leftImg8bit.png": [[0, 2, 5, 2]]})
+    assert "Pass --pred-encoding train or raw" in refusal("seg", **FOLDERS, preset="cityscapes")
+    result = scored("seg", **FOLDERS, preset="cityscapes", pred_encoding="train")
+    assert (result["iou"][:4], result["target_encoding"]) == ([1, 0, 0.5, None], "raw")
+    files({"p/ulm_000001_000019_leftImg8bit.png": [[7, 11, 33, 11]]})
+    assert scored("seg", **FOLDERS, preset="cityscapes")["iou"] == result["iou"]
+
+
+def test_the_devkit_s_info_and_list_files(files):
+    info = {
+        "classes": 3,
+        "label": ["a", "b", "c"],
+        "label2train": [[-1, 255], [7, 0], [8, 1], [1, 2]],
+        "palette": [*COLOURS.tolist(), [9] * 3],
+    }
+    files(
+        {
+            "info.json": json.dumps(info),
+            "gt/城 市/x_gtFine_labelIds.png": np.array([7, 8, 1], np.uint8)[TARGET],
+            "gt/unlisted.png": TARGET,
+        }
+    )
+    files(
+        {
+            "out/x_leftImg8bit.png": PREDS,
+            "label.txt": "\ufeff城 市\\x_gtFine_labelIds.png \r\n\r\n",
+            "val.txt": "城 市/x_leftImg8bit.png",
+        }
+    )
+    roots = {"target_root": "gt", "pred_root": "out", "info": "info.json"}
+    assert scored("seg", target="label.txt", pred="val.txt", **roots)["confusion"] == CONFUSION
+    files({"out/other.png": PREDS, "val.txt": "other"})
+    assert scored("seg", target="label.txt", pred="val.txt", **roots)["confusion"] == CONFUSION
+
+
+@pytest.mark.parametrize(
+    ("targets", "preds"),
+    [
+        ("a.png b.png", "a.bmp b.TIF"),
+        ("1_L.png 10_L.png", "1_P.png 10_P.png"),
+        ("x_1.png x_1_2.png", "x_1_pred.png x_1_2_pred.png"),
+        ("one/0.png two/0.png", "val/one/0.png val/two/0.png"),
+        ("one/a.png two/b.png", "a.png b.png"),
+        ("one/gt/a.png two/gt/b.png", "one/out/a.png two/out/b.png"),
+        ("a.rf.1f_mask.png a.rf.2e_mask.png", "a.rf.1f.png a.rf.2e.png"),
+        ("cafe\u0301.png 图.png", "café.png 图.png"),
+    ],
+)
+def test_pairs_by_name(targets, preds, files):
+    for folder, names in (("t", targets), ("p", preds)):
+        files({f"{folder}/{name}": [[index]] for index, name in enumerate(names.split())})
+        files({f"{folder}/{junk}": "junk" for junk in (".DS_Store", "._a.png", "Thumbs.db", "__MACOSX/a.png")})
+    files({"p/0 spare.png": [[2]], f"t/{targets.split()[0][:-4]}.jpg": [[99]]})
+    assert scored("seg", **FOLDERS, num_classes=2)["confusion"] == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({}, "b_1.png has no prediction"),
+        ({"p/b_1_2.png": PREDS, "p/b_10.png": PREDS}, "b_1.png has no prediction"),
+        ({"p/b_1.png": PREDS, "p/b_1.bmp": PREDS}, "b_1.png fits several predictions"),
+        ({"p/b_1.png": "not an image"}, "b_1.png cannot be read"),
+        ({"p/b_1.png": PREDS.T}, "sizes differ: p/b_1.png"),
+        ({"p/b_1.png": PREDS + 7}, "b_1.png has 8 pixels of unknown value 7, 8, 9"),
+        ({"p/b_1.png": COLOURS[PREDS]}, "b_1.png cannot be scored: it holds colours"),
+        ({"p/b_1.jpg": PREDS}, "b_1.jpg cannot be scored: it is a JPEG"),
+        ({"p/b_1.png": np.dstack([PREDS * 0, PREDS])}, "only its transparency varies"),
+        ({"p/b_1.npy": np.array([{}])}, "b_1.npy cannot be read"),
+    ],
+)
+def test_bad_files_are_errors_or_listed(more, message, files):
+    files({"t/a.png": TARGET, "p/a.png": PREDS, "t/b_1.png": TARGET} | more)
+    assert message in refusal("seg", **FOLDERS, num_classes=3)
+    result = scored("seg", "--skip-bad", **FOLDERS, num_classes=3)
+    assert (result["confusion"], result["skipped"][0]["name"]) == (CONFUSION, "b_1")
+    assert message in result["skipped"][0]["reason"]
+
+
+def test_a_prediction_is_never_taken_from_another_folder(files):
+    files({"t/one/0.png": TARGET, "t/two/1.png": TARGET, "p/two/0.png": PREDS, "p/two/1.png": PREDS})
+    assert "one/0.png has no prediction" in refusal("seg", **FOLDERS, num_classes=3)
+
+
+def test_suffix_flags_choose_among_files(files):
+    files({"all/a_gt.png": TARGET, "all/a_out.png": PREDS, "all/a_out_overlay.png": COLOURS[PREDS]})
+    assert (
+        scored("seg", target="all", pred="all", target_suffix="_gt.png", pred_suffix="_out", num_classes=3)["confusion"]
+        == CONFUSION
+    )
+
+
+@pytest.mark.parametrize("platform", ["linux", "darwin"])
+def test_many_workers_count_as_one(platform, files, monkeypatch):
+    monkeypatch.setattr("torch_iou.files.masks.scoring._PIXELS_PER_TASK", 1)
+    monkeypatch.setattr("torch_iou.files.workers.sys", type("sys", (), {"platform": platform}))
+    masks = np.random.default_rng(0).integers(5, size=(2, 9, 20, 30), dtype=np.uint8)
+    files(
+        {f"{side}/{index}.png": mask for side, part in zip("pt", masks, strict=True) for index, mask in enumerate(part)}
+    )
+    report = score_masks("p", "t", num_classes=5, workers=3)
+    assert np.array_equal(report.confusion, confusion(*masks, 5)[:, :5])
+    assert np.array_equal(report.labels(4), masks[:, 4])
+    files({"p/7.png": "broken"})
+    with pytest.raises(ValueError, match=r"7\.png cannot be read"):
+        score_masks("p", "t", num_classes=5, workers=3)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("c.txt", "\ufeffsky \r\n\r\ntraffic light\r\n道路\t\r\n"),
+        ("c.txt", "sky, traffic light, 道路"),
+        ("c.names", "# classes\n0 sky\n2: 道路\n1\ttraffic light"),
+        ("c.txt", "sky,0\ntraffic light,1\n道路,2"),
+        ("c.txt", "1 2 3\tsky\n4 5 6\ttraffic light\n7 8 9\t道路\n9 9 9 sky"),
+        ("c.txt", "# label:color_rgb:parts:actions\nsky:1,2,3::\ntraffic light:4,5,6::\n道路:7,8,9::"),
+        ("c.csv", 'id;name;r;g;b\n0;sky;1;2;3\n1;"traffic light";4;5;6\n2;道路;7;8;9\n;;;;'),
+        ("c.csv", "name, color\nsky, #010203\ntraffic light, #040506\n道路, #070809"),
+        ("c.txt", "__ignore__\nsky\ntraffic light\n道路"),
+        ("data.YAML", "nc: 3\nnames: [sky, 'traffic light', 道路]"),
+        ("data.yml", "names:\n  0: sky\n  2: 道路\n  1: traffic light"),
+        ("config.json", '{"id2label": {"0": "sky", "1": "traffic light", "2": "道路"}}'),
+    ],
+)
+def test_class_files(name, text, files):
+    files({name: text})
+    classes = read_classes(name)
+    assert (classes.names, classes.raw) == (["sky", "traffic light", "道路"], {})
+    assert not classes.colours or classes.colours[0x040506] == 1
+
+
+def test_names_that_hold_numbers_stay_whole(files):
+    files(
+        {
+            "a.txt": "class 0\nclass 1",
+            "b.txt": "20 mph\n30 mph",
+            "c.txt": "lane 1 0 0 128\nlane 2 0 128 0",
+            "d.yaml": "names: [no, 007]",
+        }
+    )
+    names = [read_classes(name).names for name in ("a.txt", "b.txt", "c.txt", "d.yaml")]
+    assert names == [["class 0", "class 1"], ["20 mph", "30 mph"], ["lane 1", "lane 2"], ["no", "007"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("道路\n天空".encode("gbk"), "not UTF-8"),
+        ("sky\nroad".encode("utf-16-le"), "not UTF-8"),
+        ("a #000000\nb #000000", "#000000 to two classes"),
+        ("a #000000\nb", "line 2"),
+        ("a 0 0 300\nb 0 0 0", "line 1.*0 to 255"),
+        ("\n", "no classes"),
+    ],
+)
+def test_bad_class_files(text, message, files):
+    files({"c.txt": text})
+    with pytest.raises(ValueError, match=f"c.txt.*{message}"):
+        read_classes("c.txt")
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_presets_are_consistent(name):
+    preset = load_preset(name)
+    assert {len(preset.raw_ids), len(preset.colours)} <= {0, len(preset.names)}
+    assert len(preset.colour_map()) == sum(map(len, [*preset.colours, preset.ignored_colours]))
+    assert len(preset.raw_map()) == len(preset.raw_ids) + len(preset.raw_ignored)

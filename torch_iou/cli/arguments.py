@@ -1,0 +1,93 @@
+"""The flags. Those that are not about output are the options of `score_masks` and `score_boxes`."""
+
+from __future__ import annotations
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+
+from .. import __version__
+from ..files.options import ENCODINGS, TEXT_LAYOUTS
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="torch-iou", description="Exact IoU scores for folders of masks and boxes.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str) -> ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose, argument_default=SUPPRESS)
+
+    _add_mask_flags(command("seg", "Score predicted masks against true ones."))
+    _add_box_flags(command("box", "Score predicted boxes against true ones."))
+    demo = command("demo", "Make a small data set, score it with both commands, and write their pages.")
+    demo.add_argument("--output", metavar="DIR", help="where to write (default: torch-iou-demo)")
+    return parser
+
+
+def _ignored_value(text: str) -> int | str:
+    try:
+        return text if text.startswith("#") else int(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is neither an integer nor a colour such as '#e0e0c0'") from None
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a count")
+    return int(text)
+
+
+def _add_mask_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("files").add_argument
+    for side, noun in (("target", "true"), ("pred", "predicted")):
+        add(f"--{side}", required=True, metavar="PATH", help=f"a folder of {noun} masks, one mask, or a list file")
+        add(f"--{side}-root", metavar="DIR", help="the folder of a list file's entries (default: its own)")
+        add(f"--{side}-suffix", metavar="TEXT", help="take only the names that end so, and pair them without it")
+    add("--skip-bad", action="store_true", help="score the other files if some cannot be, and list those")
+    add("--workers", type=int, metavar="N", help="files decoded at once (default: one for each core)")
+
+    add = parser.add_argument_group("classes (one of the first four is required)").add_argument
+    add("--num-classes", type=int, metavar="N", help="the classes are 0 to N-1")
+    add("--classes", metavar="FILE", help="a name on each line, with colours for colour masks; or CSV, YAML or JSON")
+    add("--preset", metavar="NAME", help="cityscapes, voc, ade20k, isprs, camvid or loveda")
+    add("--info", metavar="FILE", help="the info.json of the Cityscapes devkit")
+    repeated = {"action": "extend", "nargs": "+"}
+    add("--ignore-index", **repeated, type=_ignored_value, metavar="V", help="a target value or '#rrggbb' to drop")  # type: ignore[arg-type]
+    add("--exclude", **repeated, metavar="CLASS", help="a name or index to leave out of the means")  # type: ignore[arg-type]
+    add("--unknown", choices=("error", "ignore"), help="for values that are neither a class nor ignored")
+
+    add = parser.add_argument_group("reading values").add_argument
+    for side in ("target", "pred"):
+        add(f"--{side}-map", metavar="MAP", help="stored value to class, for every value: 1:0,3:1,4:none")
+        add(f"--{side}-encoding", metavar="NAME", help=f"{', '.join(ENCODINGS)} (default: the one that fits)")
+    add("--threshold", type=float, metavar="V", help="soft masks: stored values above V are class 1, on both sides")
+    add("--resize", choices=("nearest", "bilinear"), help="scale predictions to their targets (bilinear: .npy scores)")
+    _add_output_flags(parser, "photos to draw on the page")
+
+
+def _add_box_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("files").add_argument
+    for side, noun in (("target", "true"), ("pred", "predicted")):
+        add(f"--{side}", required=True, metavar="PATH", help=f"{noun} boxes: COCO JSON, or a folder of text or VOC XML")
+        add(f"--{side}-format", choices=TEXT_LAYOUTS, metavar="LAYOUT", help=f"of text: {', '.join(TEXT_LAYOUTS)}")
+    add("--image-sizes", metavar="FILE", help="JSON of name: [width, height], or rows of name, width, height")
+
+    add = parser.add_argument_group("classes").add_argument
+    add("--classes", metavar="FILE", help="the names of the class ids: text, data.yaml or JSON")
+    add("--pred-classes", metavar="FILE", help="the same for predictions, if they number classes differently")
+    add("--pred-class-offset", type=int, metavar="N", help="add N to predicted ids: -1 for Ultralytics' JSON")
+
+    add = parser.add_argument_group("scoring").add_argument
+    add("--score-threshold", type=float, metavar="S", help="leave out lower scores, but not from AP (default: 0.25)")
+    add("--iou-thresholds", type=float, nargs="+", metavar="T", help="for precision and recall (default: 0.5 0.75)")
+    add("--class-agnostic", action="store_true", help="let boxes of different classes match, but not in AP")
+    add("--max-detections", type=int, nargs=3, metavar="N", help="AP's three caps (default: 1 10 100)")
+    _add_output_flags(parser, "photos, for their sizes and to draw on the page")
+
+
+def _add_output_flags(parser: ArgumentParser, images: str) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--json", metavar="FILE", help="write the report's fields; - is standard output")
+    add("--csv", metavar="FILE", help="write scores by class and by image")
+    add("--html", metavar="FILE", help="write one page with tables, charts and the worst images")
+    add("--worst", type=_count, metavar="K", help="list the K worst images (the page draws 5 by default)")
+    add("--images", metavar="DIR", help=images)

@@ -1,0 +1,1 @@
+"""Scoring folders and label files. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Masks on disk: decoding them, settling what their values mean, and scoring them."""

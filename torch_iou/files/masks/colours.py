@@ -1,0 +1,46 @@
+"""Working on a mask's runs of one colour or value, of which real masks have few."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...kernels.layout import Array
+from .decoding import Mask
+
+GREY = 0x010101
+_BLOCK = 1 << 18  # pixels
+
+
+def _runs(mask: Mask) -> Iterator[tuple[Array, Array]]:
+    """Block by block, the value or 0xRRGGBB of each run, and where the runs start and the last one ends."""
+    channels = mask.values.shape[-1] if mask.coloured else 1
+    flat = mask.values.reshape(-1)
+    for start in range(0, len(flat), _BLOCK * channels):
+        block = flat[start : start + _BLOCK * channels]
+        changes = np.flatnonzero(block[channels:] != block[:-channels]) // channels + 1
+        edges = np.concatenate([[0], changes, [len(block) // channels]])
+        edges = edges[np.diff(edges, prepend=-1) > 0]
+        first = edges[:-1] * channels
+        if mask.coloured:
+            red, green, blue = (block[first + channel].astype(np.int32) for channel in range(3))
+            yield red << 16 | green << 8 | blue, edges
+        else:
+            yield block[first], edges
+
+
+def distinct(mask: Mask) -> Array:
+    """The values of a mask, or its colours as 0xRRGGBB."""
+    return np.unique(np.concatenate([np.unique(values) for values, _ in _runs(mask)]))
+
+
+def translate(mask: Mask, convert: Callable[[Array], Array], dtype: Any) -> Array:
+    """Replace each value or 0xRRGGBB by what `convert` makes of it."""
+    result = np.empty(mask.shape, dtype)
+    flat, start = result.reshape(-1), 0
+    for values, edges in _runs(mask):
+        flat[start : start + edges[-1]] = convert(values).astype(dtype).repeat(np.diff(edges))
+        start += edges[-1]
+    return result
