@@ -180,6 +180,7 @@ def test_missing_files_on_either_side(files):
     assert "no detections: 1" in str(report) and "no objects: 1" in str(report)
     assert "no image names in common" in refusal("box", target="t", pred="q")
     assert score_boxes("none.json", "t").mean_ap == 0
+    assert score_boxes("p/a.txt", "q/z.txt").precision[0] == 0
     files({"v/a.xml": voc_xml([("0", (1, 1, 2, 2))])})
     assert "c.txt, line 1: its image is not in v" in refusal("box", target="v", pred="p")
 

@@ -125,9 +125,8 @@ FUZZED = {
     "list.txt": "seg --target list.txt --pred m.png --num-classes 2",
     **{name: f"seg --target {name} --pred {name} --num-classes 2" for name in ("m.png", "m.tif", "m.npy")},
 }
-TOKENS = 'null true [] {} [[1]] "" "x" -1 1e999 NaN 0.5 99999999999999999999999 ² " , ; : \\ / # & <a> \\ud800'.split(
-    " "
-) + ["\n", " ", ""]
+TOKENS = ["null", "true", "[]", "{}", "[[1]]", '""', '"x"', "-1", "1e999", "NaN", "0.5", "9" * 25, "<a>", r"\ud800", ""]
+TOKENS += list('²",;:\\/#&\n ')
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
 
 

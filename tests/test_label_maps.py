@@ -36,8 +36,15 @@ def test_counts_equal_scikit_learn(place, classes, run):
 
 @pytest.mark.parametrize(
     ("pred_dtype", "target_dtype"),
-    [("uint8", "uint8"), ("int8", "uint16"), ("uint32", "int16"), ("int32", "uint64"), ("bool", "bfloat16"), ("float64", "float16")],
-)  # fmt: skip
+    [
+        ("uint8", "uint8"),
+        ("int8", "uint16"),
+        ("uint32", "int16"),
+        ("int32", "uint64"),
+        ("bool", "bfloat16"),
+        ("float64", "float16"),
+    ],
+)
 def test_each_side_has_its_own_dtype(place, pred_dtype, target_dtype):
     rng = np.random.default_rng(0)
     classes = 2 if pred_dtype == "bool" else 100

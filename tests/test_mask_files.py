@@ -243,6 +243,7 @@ def test_many_workers_count_as_one(platform, files, monkeypatch):
         ("c.txt", "1 2 3\tsky\n4 5 6\ttraffic light\n7 8 9\t道路\n9 9 9 sky"),
         ("c.txt", "# label:color_rgb:parts:actions\nsky:1,2,3::\ntraffic light:4,5,6::\n道路:7,8,9::"),
         ("c.csv", 'id;name;r;g;b\n0;sky;1;2;3\n1;"traffic light";4;5;6\n2;道路;7;8;9\n;;;;'),
+        ("c.csv", "sep=,\nnotes,Name,ID\n,sky,0.0\n,traffic light,1.0\n,道路,2.0"),
         ("c.csv", "name, color\nsky, #010203\ntraffic light, #040506\n道路, #070809"),
         ("c.txt", "__ignore__\nsky\ntraffic light\n道路"),
         ("data.YAML", "nc: 3\nnames: [sky, 'traffic light', 道路]"),

@@ -81,7 +81,21 @@ def test_ctrl_c_ends_the_command_and_its_workers(whole_group, files):
     os.remove("m/0.png")
     for number in range(20_000):
         os.symlink("../one.png", f"m/{number}.png")
-    flags = "-m torch_iou seg --target m --pred m --num-classes 9 --workers 2 --json out.json".split()
+    flags = [
+        "-m",
+        "torch_iou",
+        "seg",
+        "--target",
+        "m",
+        "--pred",
+        "m",
+        "--num-classes",
+        "9",
+        "--workers",
+        "2",
+        "--json",
+        "out.json",
+    ]
     with subprocess.Popen([sys.executable, *flags], stderr=subprocess.PIPE, start_new_session=True) as process:
         try:
             while (

@@ -1,4 +1,4 @@
-"""Sharing a data set among ranks so that each sample counts once. `DistributedSampler` repeats some to even them out."""
+"""Sharing a data set among ranks so that each sample counts once, where `DistributedSampler` repeats some."""
 
 from __future__ import annotations
 

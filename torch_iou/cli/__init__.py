@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from .commands import run
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that draft files are removed
     try:
         run(options.pop("command"), options)

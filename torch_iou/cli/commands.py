@@ -29,7 +29,7 @@ def run(command: str, options: dict[str, Any]) -> None:
         for step in demo_commands(options.get("output")):
             run(*step)
         return
-    paths = {kind: options.pop(kind) for kind in ("json", "csv", "html") if kind in options}
+    paths: dict[str, str] = {kind: options.pop(kind) for kind in ("json", "csv", "html") if kind in options}
     _check_outputs(paths, options)
     worst, photos = options.pop("worst", None), options.get("images")
     if photos and not os.path.isdir(photos):

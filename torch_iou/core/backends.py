@@ -11,7 +11,7 @@ from typing import Any, Literal
 from .options import one_of
 
 BackendName = Literal["auto", "numpy", "torch", "numba", "triton"]
-BACKENDS = ("auto", "numpy", "torch", "numba", "triton")
+BACKENDS: tuple[BackendName, ...] = ("auto", "numpy", "torch", "numba", "triton")
 
 _TUNED = {"cpu": "numba", "cuda": "triton"}
 _PLAIN = {"numba": "numpy", "triton": "torch"}
@@ -22,7 +22,7 @@ def _module(name: str) -> Any:
 
 
 class Backend:
-    """The kernels for one choice of `backend` on one kind of device. A backend and its fallback take the same arrays."""
+    """The kernels for one choice of `backend` on one kind of device. Its fallback takes the same arrays."""
 
     def __init__(self, name: str, automatic: bool) -> None:
         self.name = name

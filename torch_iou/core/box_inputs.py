@@ -123,7 +123,8 @@ def _shared_format(side: str, parts: Sequence[Any], box_format: str | None) -> i
     formats = {getattr(part, "format", box_format) for part in parts}  # a torchvision BoundingBoxes brings its own
     if None in formats:
         raise ValueError(
-            f"Pass box_format to say how the boxes of {side} are written: 'xyxy' (corners), 'xywh' (COCO) or 'cxcywh' (YOLO)."
+            f"Pass box_format to say how the boxes of {side} are written: "
+            "'xyxy' (corners), 'xywh' (COCO) or 'cxcywh' (YOLO)."
         )
     codes = {format_code(name) for name in formats}
     if len(codes) > 1:
@@ -199,6 +200,7 @@ def _join_field(arrays: HostArrays, side: str, filled: list[Any], sizes: list[in
             parts[position] = np.full(size, field.default, np.float32)
         elif _shape(part) != (size,):
             raise ValueError(
-                f"{side}[{index}] has {size} boxes, so its {field.key!r} must have shape [{size}], not {list(_shape(part))}."
+                f"{side}[{index}] has {size} boxes, so its {field.key!r} must have shape [{size}], "
+                f"not {list(_shape(part))}."
             )
     return arrays.join(parts)

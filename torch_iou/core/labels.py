@@ -42,8 +42,8 @@ class LabelRules:
         inside = sorted(value for value in ignored if 0 <= value < num_classes)
         if inside and (targets or preds):
             raise ValueError(
-                f"ignore_index {inside[0]} is also a class, so with a map it could mean a stored value or a mapped one. "
-                "Send the stored value to None in the map instead, or use exclude to leave a class out of the mean."
+                f"ignore_index {inside[0]} is also a class, so with a map it could mean a stored value or a mapped "
+                "one. Send the stored value to None in the map, or use exclude to leave a class out of the mean."
             )
         return cls(num_classes, tuple(sorted(ignored)), targets, preds, one_of("unknown", unknown, ("error", "ignore")))
 
@@ -86,15 +86,16 @@ def _only_drops(destinations: Destinations) -> bool:
 def _destinations(name: str, label_map: Any, num_classes: int, ignored: set[int]) -> Destinations | None:
     destinations: Destinations = {}
     for pair in label_map.items() if isinstance(label_map, Mapping) else as_list(label_map):
-        if not isinstance(pair, Iterable) or len(pair := list(pair)) != 2:
+        if len(parts := as_list(pair)) != 2:
             raise ValueError(f"{name} must be a dict or a list of [from, to] pairs, but it holds {pair!r}.")
-        stored = _label_value(f"A key of {name}", pair[0])
-        code = None if pair[1] is None else _label_value(f"A value of {name}", pair[1])
+        stored = _label_value(f"A key of {name}", parts[0])
+        code = None if parts[1] is None else _label_value(f"A value of {name}", parts[1])
         if code in ignored or (code == 255 and num_classes <= 255):
             code = None
         if code is not None and not 0 <= code < num_classes:
             raise ValueError(
-                f"{name} sends {stored} to {code}, but the classes are 0 to {num_classes - 1}. To ignore it, send it to None."
+                f"{name} sends {stored} to {code}, but the classes are 0 to {num_classes - 1}. "
+                "To ignore it, send it to None."
             )
         if destinations.setdefault(stored, code) != code:
             raise ValueError(f"{name} sends {stored} to both {destinations[stored]} and {code}.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +12,16 @@ from ..core.atomic import PathLike
 from ..core.labels import Destinations, LabelRules
 from ..core.limits import MAX_CLASS_FILE_BYTES
 from ..core.presets import load_preset
+from .tables import LONGEST_LINE, read_table
 from .text import numbered_lines, read_json, read_text
 
 IGNORE = "__ignore__"  # labelme's name for what is no class
 
+_SEPARATORS = " \t,;:"
 _GAP = r"[\s,;:]"
 _TRIPLE = rf"[(\[\"]?(\d{{1,3}}){_GAP}{{1,8}}(\d{{1,3}}){_GAP}{{1,8}}(\d{{1,3}})[)\]\"]?"
 _COLOUR = re.compile(rf"(?<![^\s,;:])(?:\"?#([0-9a-fA-F]{{6}})\"?|{_TRIPLE})(?![^\s,;:])")
+_LAST_COLOUR = re.compile(f"{_COLOUR.pattern}$")
 _NUMBERED = (
     re.compile(rf"(?P<id>\d{{1,9}})[.)]?{_GAP}+(?P<name>.+)"),
     re.compile(rf"(?P<name>.+){_GAP}(?P<id>\d{{1,9}})"),
@@ -28,8 +30,10 @@ _COLUMNS = {
     "name": ("name", "class_name", "class_names", "class name", "class", "label", "category"),
     "id": ("id", "idx", "index", "class_id", "value"),
     "colour": ("colour", "color", "hex", "rgb"),
+    "red": ("r", "red"),
+    "green": ("g", "green"),
+    "blue": ("b", "blue"),
 }
-_LONGEST_LINE = 2000
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,8 @@ def read_info(source: PathLike) -> Classes:
         names = _names(info["label"])
         if int(info.get("classes", len(names))) != len(names):
             raise ValueError(f"it has {len(names)} labels, but 'classes' is {info['classes']}")
-        raw = LabelRules.from_options(len(names), None, info["label2train"], None, "error").target_map or {}
+        pairs = [[int(value) for value in pair] for pair in info["label2train"]]
+        raw = LabelRules.from_options(len(names), None, pairs, None, "error").target_map or {}
         palette = [_packed(colour) for colour in info.get("palette", ())]
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -129,60 +134,48 @@ def _document_rows(path: Path, document: Any) -> list[_Row]:
 
 def _text_rows(path: Path) -> list[_Row]:
     lines = list(numbered_lines(read_text(path, MAX_CLASS_FILE_BYTES)))
-    header = _header(lines[0][1][:_LONGEST_LINE]) if lines else None
-    rows = []
-    for number, line in lines[bool(header) :]:
+    if too_long := [number for number, line in lines if len(line) > LONGEST_LINE]:
+        raise ValueError(f"{path}, line {too_long[0]}: the limit for a line is {LONGEST_LINE:,} characters.")
+    table = read_table(lines, _COLUMNS)
+    rows, coloured = [], set()
+    for number, line in lines if table is None else table:
         try:
-            if len(line) > _LONGEST_LINE:
-                raise ValueError(f"the limit for a line is {_LONGEST_LINE:,} characters")
-            rows.append(_table_row(line, *header) if header else _plain_row(line))
+            rows.append(row := _plain_row(line) if isinstance(line, str) else _table_row(line))
         except ValueError as error:
             raise ValueError(f"{path}, line {number}: {error}.") from None
-        if (
-            not rows[-1].name
-            or bool(rows[-1].colours) != bool(rows[0].colours)
-            and IGNORE not in (rows[0].name, rows[-1].name)
-        ):
+        if row.name != IGNORE:
+            coloured.add(bool(row.colours))
+        if not row.name or len(coloured) > 1:
             raise ValueError(f"{path}, line {number}: each line needs a name, and either all have a colour or none.")
-    if len(rows) == 1 and not header and not rows[0].colours:
+    if table is not None:
+        return rows
+    if len(rows) == 1 and not rows[0].colours:
         return [_Row(name.strip()) for name in re.split("[,;\t]", rows[0].name)]
-    return rows if header else _take_numbering(rows)
+    return _take_numbering(rows)
 
 
 def _plain_row(line: str) -> _Row:
     """Colours are taken from the end, so that "class 1 0 0 128" keeps its 1; else from the start."""
-    text, colours = line.strip(" \t,;:"), []
-    while found := next(
-        filter(None, (_COLOUR.fullmatch(text, start) for start in range(max(0, len(text) - 40), len(text)))), None
-    ):
-        text = text[: found.start()].strip(" \t,;:")
-        colours.insert(0, found)
-    while not colours and (found := _COLOUR.match(text)):
-        text, colours = text[found.end() :].strip(" \t,;:"), [found]
-    return _Row(text.strip("\"'"), [_colour_of(found) for found in colours])
+    text = line.strip(_SEPARATORS)
+    colours: list[int] = []
+    while found := _LAST_COLOUR.search(text, max(0, len(text) - 40)):
+        text, colours = text[: found.start()].strip(_SEPARATORS), [_colour_of(found), *colours]
+    if not colours and (found := _COLOUR.match(text)):
+        text, colours = text[found.end() :].strip(_SEPARATORS), [_colour_of(found)]
+    return _Row(text.strip("\"'"), colours)
 
 
 def _colour_of(found: re.Match[str]) -> int:
     return int(found[1], 16) if found[1] else _packed(found.groups()[1:])
 
 
-def _header(line: str) -> tuple[str, list[str]] | None:
-    """The delimiter and the column names, if the line names a table's columns."""
-    delimiter = max("\t;,", key=line.count)
-    cells = [cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-    return (delimiter, cells) if len(cells) > 1 and set(cells) & set(_COLUMNS["name"]) else None
-
-
-def _table_row(line: str, delimiter: str, columns: list[str]) -> _Row:
-    cells = dict(zip(columns, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)), strict=False))
-    name, number, colour = (
-        next((cells[key].strip() for key in keys if key in cells), "") for keys in _COLUMNS.values()
-    )
-    colour = colour or " ".join(cells.get(key, "") for key in ("r", "g", "b", "red", "green", "blue")).strip()
+def _table_row(cells: dict[str, str]) -> _Row:
+    number, *parts = (cells.get(key, "").removesuffix(".0") for key in ("id", "red", "green", "blue"))
+    colour = cells.get("colour") or " ".join(parts).strip()
     colours = [_colour_of(found) for found in _COLOUR.finditer(colour)]
     if (colour and not colours) or (number and not number.isdecimal()):
         raise ValueError("an id is a whole number, and a colour is #rrggbb or three numbers")
-    return _Row(name, colours, int(number) if number else None)
+    return _Row(cells["name"], colours, int(number) if number else None)
 
 
 def _take_numbering(rows: list[_Row]) -> list[_Row]:
@@ -202,6 +195,8 @@ def _gather(path: Path, rows: list[_Row]) -> Classes:
     if not real:
         raise ValueError(f"{path} lists no classes.")
     numbered = real[0].id is not None
+    if not all(row.name for row in real):
+        raise ValueError(f"{path} has a class with no name.")
     if any((row.id is not None) != numbered for row in real):
         raise ValueError(f"{path} gives ids for only some of its classes.")
     groups: dict[Any, list[_Row]] = {}

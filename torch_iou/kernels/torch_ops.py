@@ -100,8 +100,8 @@ def float64_bits(values: Tensor) -> Tensor:
     return values.cpu().double().view(torch.int64)
 
 
-def maximum(values: Tensor, floor: Tensor | float) -> Tensor:
-    return torch.maximum(values, floor) if isinstance(floor, Tensor) else values.clamp(min=floor)
+def maximum(values: Tensor, least: Tensor | float) -> Tensor:
+    return torch.maximum(values, least) if isinstance(least, Tensor) else values.clamp(min=least)
 
 
 def repeat(values: Tensor, times: Tensor) -> Tensor:

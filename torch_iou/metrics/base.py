@@ -28,7 +28,7 @@ class Metric(nn.Module, Generic[ReportType]):
     def __init__(self, scorer: Scorer, backend: BackendName, sync: bool, process_group: Any) -> None:
         super().__init__()
         self._scorer = scorer
-        self.backend = one_of("backend", backend, BACKENDS)
+        self.backend: BackendName = one_of("backend", backend, BACKENDS)
         self._ranks = Ranks(bool(sync), process_group)
         self._device = CPU  # of the latest batch
         self._handle = tracing.register(self)

@@ -20,9 +20,9 @@ from ..core.box_inputs import BOX_KEYS
 _metrics: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
-_library = torch.library.Library("torch_iou", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library = torch.library.Library("torch_iou", "FRAGMENT")
 # Marking the handle as written keeps the call in the graph, and in order.
-_library.define(  # type: ignore[no-untyped-call]
+_library.define(
     "feed(Tensor(a!) handle, Tensor(b!) score, Tensor[] tensors, str outline, bool scored) -> ()",
     tags=(torch.Tag.cudagraph_unsafe,),
 )
@@ -76,5 +76,5 @@ def _run(handle: Tensor, score: Tensor, tensors: list[Tensor], outline: str, sco
         score.copy_(result)
 
 
-_library.impl("feed", _run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-_library.impl("feed", lambda *arguments: None, "Meta")  # type: ignore[no-untyped-call]
+_library.impl("feed", _run, "CompositeExplicitAutograd")
+_library.impl("feed", lambda *arguments: None, "Meta")

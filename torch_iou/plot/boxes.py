@@ -43,7 +43,7 @@ def plot_boxes(
     if pred_labels is None or target_labels is None:
         pred_labels, target_labels = np.zeros(len(predicted)), np.zeros(len(true))
     overlaps = matched_overlaps(predicted, pred_labels, true, target_labels)
-    ax = axes_or_new(ax, 8, 6)
+    ax = axes_or_new(ax, 6.1, 5.2)
     width, height = show_image(ax, image)
     scale = np.array([width, height] * 2) if normalized else 1
     for boxes, colour in ((true * scale, target_color), (predicted * scale, pred_color)):

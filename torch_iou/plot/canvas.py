@@ -17,9 +17,8 @@ from ..kernels.layout import Array
 
 LARGEST_SIDE = 2048  # pixels: no screen shows more, and matplotlib would need many copies of a larger image
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei", "SimHei")
-_PALETTE = np.array(
-    [color for name in ("tab10", "Dark2", "tab20b", "Set3") for color in matplotlib.colormaps[name].colors]
-)  # type: ignore[attr-defined]
+_COLOUR_MAPS = [matplotlib.colormaps[name] for name in ("tab10", "Dark2", "tab20b", "Set3")]
+_PALETTE = np.concatenate([colours(np.arange(colours.N))[:, :3] for colours in _COLOUR_MAPS])
 
 
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:

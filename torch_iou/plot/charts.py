@@ -34,11 +34,17 @@ def plot_ap(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
 
 def _bars(ax: Axes | None, names: Sequence[str], values: Array, mean: float, figure: str) -> Axes:
     named = len(names) <= _MOST_NAMES
-    ax = axes_or_new(ax, 7, 1.1 + 0.2 * len(names) if named else 8)
+    ax = axes_or_new(ax, 6.2, 1.1 + 0.2 * len(names) if named else 8)
     positions = np.arange(len(names))
     if named:
         bars = ax.barh(positions, np.nan_to_num(values), color="#4878b0")
-        ax.bar_label(bars, ["-" if np.isnan(value) else f"{value:.3f}" for value in values], padding=3, fontsize=8)
+        ax.bar_label(
+            bars,
+            ["-" if np.isnan(value) else f"{value:.3f}" for value in values],
+            padding=3,
+            fontsize=8,
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
+        )
         ax.set_yticks(positions, [label(name) for name in names], fontsize=9, fontfamily=fonts())
     else:
         ax.hlines(positions, 0, np.nan_to_num(values), color="#4878b0")
@@ -80,7 +86,7 @@ def plot_precision_recall(report: BoxMAPReport, *, iou_threshold: float | None =
     found = np.flatnonzero(np.isclose(report.iou_thresholds, iou_threshold or report.iou_thresholds[0]))
     if not len(found):
         raise ValueError(f"iou_threshold must be one of the report's, {np.round(report.iou_thresholds, 4).tolist()}.")
-    ax = axes_or_new(ax, 7.5, 4.5)
+    ax = axes_or_new(ax, 6.2, 4)
     shown = np.flatnonzero(report.num_targets)
     curves, few = report.precision[shown, found[0]], len(shown) <= _MOST_CURVES
     lines = [

@@ -33,9 +33,9 @@ def read_coco(path: Path, document: Any = None) -> Annotations:
     numbers: list[tuple[Any, ...]] = []
     try:
         for entry in entries:
-            image_id, category = entry["image_id"], entry["category_id"]
+            image_id, category = _image_id(entry["image_id"]), entry["category_id"]
             if (position := positions.get(key := str(image_id))) is None:
-                if listed or not isinstance(image_id, int | str):
+                if listed:
                     raise ValueError(f"its image_id {image_id!r:.50} is not among the file's images")
                 position = positions[key] = len(images)
                 images.append(Image(Name.parse(key, PHOTO_EXTENSIONS), image_id))
@@ -51,7 +51,7 @@ def read_coco(path: Path, document: Any = None) -> Annotations:
     except _MALFORMED as error:
         raise ValueError(f"{where(len(labels))}: {_cause(error)}.") from None
     table = np.array(numbers, np.float64).reshape(-1, 7)
-    scores = None if len(table) and np.isnan(table[:, 5]).all() else table[:, 5]
+    scores = table[:, 5] if not entries or any("score" in entry for entry in entries) else None
     return Annotations(
         path,
         "coco" if listed else "results",
@@ -64,6 +64,17 @@ def read_coco(path: Path, document: Any = None) -> Annotations:
         crowd=table[:, 4] != 0,
         area=table[:, 6],
         names=names,
+    )
+
+
+def _image_id(value: Any) -> int | str:
+    """Arrays turn the id 1 into 1.0."""
+    return (
+        value
+        if isinstance(value, int)
+        else int(value)
+        if isinstance(value, float) and value.is_integer()
+        else str(value)
     )
 
 
@@ -83,7 +94,7 @@ def _images(path: Path, entries: Any) -> list[Image]:
         images = [
             Image(
                 Name.parse(str(entry.get("file_name") or entry["id"]), PHOTO_EXTENSIONS),
-                entry["id"] if isinstance(entry["id"], int) else str(entry["id"]),
+                _image_id(entry["id"]),
                 known_size(entry.get("width"), entry.get("height")),
             )
             for entry in entries
@@ -97,7 +108,7 @@ def _images(path: Path, entries: Any) -> list[Image]:
 
 def _categories(path: Path, entries: Any) -> dict[int, str]:
     try:
-        pairs = {(int(entry["id"]), str(entry.get("name", entry["id"])).strip()) for entry in entries}
+        pairs = {(int(entry["id"]), str(entry.get("name") or entry["id"]).strip()) for entry in entries}
     except _MALFORMED as error:
         raise ValueError(f"{path}: an entry of 'categories' is malformed: {_cause(error)}.") from None
     if len(dict(pairs)) < len(pairs):

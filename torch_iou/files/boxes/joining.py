@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -72,7 +73,7 @@ def join_images(preds: Annotations, target: Annotations) -> JoinedImages:
 
 def _image_positions(preds: Annotations, target: Annotations) -> list[int | None]:
     names = [image.name for image in target.images]
-    if preds.kind == target.kind == "text" and preds.source.is_file() and target.source.is_file():
+    if {preds.kind, target.kind} <= {"text", "voc"} and preds.source.is_file() and target.source.is_file():
         return [0]
     by_id = {str(image.id): position for position, image in enumerate(target.images) if image.id is not None}
     with_ids = [by_id.get(str(image.id)) for image in preds.images]
@@ -95,7 +96,7 @@ def join_classes(preds: Annotations, target: Annotations, offset: int | None) ->
     names = list(classes.values())
     by_name = {name: position for position, name in enumerate(names)}
     by_label: dict[Label, int] = {label: position for position, label in enumerate(classes)}
-    true = _positions(target.labels, by_name | by_label)  # type: ignore[operator]
+    true = _positions(target.labels, by_name | by_label)
 
     target_named = bool(target.names) or any(isinstance(label, str) for label in classes)
     used = dict.fromkeys(preds.labels)
@@ -111,11 +112,11 @@ def join_classes(preds: Annotations, target: Annotations, offset: int | None) ->
         int(name): position for name, position in by_name.items() if not target.names and name.isdecimal()
     }
     known = [label for label in by_id if isinstance(label, int)]
-    if not known:
+    if target_named and not known:
         raise ValueError(f"{target.source} names its classes, but {preds.source} has only ids. Pass --pred-classes.")
     if not target_named:  # a class that no target has is still a class, if its id lies below one that does
         for label in (label + (offset or 0) for label in ids):
-            if label not in by_id and 0 <= label < max(known):
+            if label not in by_id and 0 <= label < max(known, default=math.inf):
                 by_id[label] = len(names)
                 names.append(str(label))
     fits = {
@@ -127,7 +128,7 @@ def join_classes(preds: Annotations, target: Annotations, offset: int | None) ->
         fix = f"pass --pred-class-offset {next(iter(fits))}" if fits else "pass --pred-class-offset"
         preds.refuse(
             np.array([label + (offset or 0) not in by_id for label in preds.labels]),  # type: ignore[operator]
-            f"the class id is outside the target's, {min(known)} to {max(known)}. If ids are shifted, {fix}; "
+            f"the class id is outside the target's, {min(known, default=0)} to {max(known, default=0)}. If ids are shifted, {fix}; "
             "otherwise name the classes with --classes and --pred-classes",
         )
     chosen = fits.pop(offset or 0)

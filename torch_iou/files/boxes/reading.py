@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,12 +10,18 @@ import numpy as np
 
 from ..classes import read_classes
 from ..folders import PHOTO_EXTENSIONS, Entry, Name, find_files
+from ..tables import read_table
 from ..text import numbered_lines, read_json, read_text, require_file, some_of
 from .annotations import Annotations, Image, Size, known_size
 from .coco import read_coco
 from .text_rows import read_text_rows
 from .voc import read_voc
 
+_SIZE_COLUMNS = {
+    "name": ("file_name", "filename", "file", "image", "name"),
+    "width": ("width", "w"),
+    "height": ("height", "h"),
+}
 _EXTENSIONS = (".txt", ".xml")
 _CLASS_FILES = ("classes.txt", "obj.names", "data.yaml")  # as labelImg, darknet and Ultralytics leave them
 
@@ -69,23 +76,19 @@ def read_sizes(path: Path) -> list[Image]:
 
 
 def _size_rows(path: Path) -> list[Image]:
-    lines = [
-        (number, line.replace(",", " ").replace(";", " ").rsplit(None, 2))
-        for number, line in numbered_lines(read_text(path))
+    lines = list(numbered_lines(read_text(path)))
+    rows = read_table(lines, _SIZE_COLUMNS) or [
+        (number, dict(zip(_SIZE_COLUMNS, re.sub("[,;]", " ", line).rsplit(None, 2), strict=False)))
+        for number, line in lines
     ]
-    if lines and [cell.strip('"').lower() for cell in lines[0][1][1:]] in (["width", "height"], ["w", "h"]):
-        del lines[0]
-    return [
-        _sized(f"{path}, line {number}", cells[0].strip('"'), [c.strip('"') for c in cells[1:]])
-        for number, cells in lines
-    ]
+    return [_sized(f"{path}, line {number}", cells["name"], cells) for number, cells in rows]
 
 
 def _sized(where: str, name: str, size: object) -> Image:
     if isinstance(size, dict):
         size = [size.get("width"), size.get("height")]
     if not isinstance(size, Sequence) or isinstance(size, str) or len(size) != 2 or not known_size(*size):
-        raise ValueError(f"{where}: an image's name must be followed by its width and height.")
+        raise ValueError(f"{where}: each image needs its name, then its width and height in pixels.")
     return Image(Name.parse(name, PHOTO_EXTENSIONS), size=known_size(*size))
 
 

@@ -129,9 +129,8 @@ def score_masks(
 
 
 def _classes(num_classes: int | None, classes: Any, preset: str | None, info: PathLike | None) -> Classes:
-    given = [
-        read(value) for read, value in ((read_classes, classes), (preset_classes, preset), (read_info, info)) if value
-    ]
+    readers: dict[Callable[[Any], Classes], Any] = {read_classes: classes, preset_classes: preset, read_info: info}
+    given = [read(value) for read, value in readers.items() if value]
     if len(given) > 1 or not (given or num_classes is not None):
         raise ValueError("Say what the classes are, with one of --num-classes, --classes, --preset and --info.")
     count = len(given[0].names) if num_classes is None else num_classes

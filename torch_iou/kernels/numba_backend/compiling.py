@@ -20,12 +20,12 @@ _SOURCES = sorted([*Path(__file__).parent.glob("*.py"), Path(geometry.__file__),
 _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls."""
     # Numba's cache notices edits to a kernel's own file only. The name keys it to the helpers too.
     function.__qualname__ += f"_{_DIGEST:08x}"
     try:
-        compiled: Function = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
+        compiled: Callable[..., Any] = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
     except RuntimeError:  # nowhere to write a cache
         compiled = numba.njit(function, nogil=True, **_OPTIONS)
     return compiled

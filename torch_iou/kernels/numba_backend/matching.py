@@ -50,7 +50,7 @@ def _read_image(
     counts: Array,
     side: Any,
     image: int,
-    is_target: bool,
+    is_target: np.bool_,
     score_threshold: float,
     label_limit: float,
     agnostic: bool,

@@ -42,10 +42,10 @@ def _match(boxes: Array, images: Array, ranks: Array, targets: SweepTargets, rul
     settings = (len(rules.area_ranges), len(rules.thresholds))
     right, excused = np.zeros((2, len(images), *settings), bool)
     predicted, true = coco_box(*boxes), coco_box(*targets.boxes)
-    found = []
+    found: list[list[Array]] = []
     for detection, target in image_pairs(xp, images, targets.images):
         pair = pick(predicted, detection), pick(true, target)
-        overlap = np.where(targets.crowd[target], share_inside(xp, *pair), iou(xp, *pair))
+        overlap: Array = np.where(targets.crowd[target], share_inside(xp, *pair), iou(xp, *pair))
         found.append([column[overlap >= rules.thresholds[0]] for column in (detection, target, overlap)])
     if not found:
         return right, excused

@@ -8,7 +8,7 @@ from .shared import layout
 
 
 @triton.jit
-def look_up(values: tl.tensor, table: tl.tensor, LOOKUP: tl.constexpr):
+def look_up(values: tl.tensor, table: tl.tensor, LOOKUP: tl.constexpr) -> tl.tensor:
     """`LOOKUP` is a `layout.Lookup` with the table's length in the table's place."""
     if values.dtype.is_floating():
         small = tl.abs(values) < 2.0**30
@@ -27,12 +27,12 @@ def look_up(values: tl.tensor, table: tl.tensor, LOOKUP: tl.constexpr):
 
 
 @triton.jit
-def _larger(a: tl.tensor, b: tl.tensor):
+def _larger(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.maximum(a, b)
 
 
 @triton.jit
-def _add_runs(matrix: tl.tensor, cells: tl.tensor):
+def _add_runs(matrix: tl.tensor, cells: tl.tensor) -> None:
     """`cells` is 1-D, and negative where there is nothing to count."""
     last: tl.constexpr = cells.shape[0] - 1
     position = tl.arange(0, cells.shape[0])
@@ -51,7 +51,7 @@ def count_tile(
     rows: tl.tensor,
     inside: tl.tensor,
     CLASSES: tl.constexpr,
-):
+) -> None:
     """`columns` and `rows` are the codes of the values `preds` and `target`."""
     bad_target, bad_pred = inside & (rows > CLASSES), inside & (rows < CLASSES) & (columns > CLASSES)
     if tl.max((bad_target | bad_pred).to(tl.int32)) > 0:

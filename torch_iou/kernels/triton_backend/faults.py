@@ -7,7 +7,7 @@ from .shared import layout
 
 
 @triton.jit
-def note_extremes(counts: tl.tensor, FAULT: tl.constexpr, values: tl.tensor, bad: tl.tensor):
+def note_extremes(counts: tl.tensor, FAULT: tl.constexpr, values: tl.tensor, bad: tl.tensor) -> None:
     values = values.to(tl.float64)
     for side in tl.static_range(2):
         bits = (values * (2 * side - 1)).to(tl.int64, bitcast=True)

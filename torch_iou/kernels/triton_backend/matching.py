@@ -46,12 +46,12 @@ def match_boxes(counts: Tensor, preds: Boxes, target: Boxes, rules: MatchRules) 
 
 
 @triton.jit
-def _load_float(pointers: tl.tensor, inside: tl.tensor):
+def _load_float(pointers: tl.tensor, inside: tl.tensor) -> tl.tensor:
     return ops.widen(tl.load(pointers, inside, other=0)).to(tl.float64)
 
 
 @triton.jit
-def _screen(counts: tl.tensor, FAULT: tl.constexpr, sound: tl.tensor, bad: tl.tensor, values: tl.tensor):
+def _screen(counts: tl.tensor, FAULT: tl.constexpr, sound: tl.tensor, bad: tl.tensor, values: tl.tensor) -> tl.tensor:
     bad = bad & sound
     total = tl.sum(bad.to(tl.int64))
     if total > 0:
@@ -74,7 +74,7 @@ def _read_side(
     SCORE_THRESHOLD: tl.constexpr,
     LABEL_LIMIT: tl.constexpr,
     AGNOSTIC: tl.constexpr,
-):
+) -> None:
     """Fill the records. LABEL is NaN for a box that is not tallied."""
     while start < stop:
         row = start + tl.arange(0, TILE)
@@ -121,14 +121,14 @@ def _read_side(
 
 
 @triton.jit
-def _box_of(record: tl.tensor, inside: tl.tensor):
+def _box_of(record: tl.tensor, inside: tl.tensor) -> tl.tuple:
     x1, y1 = tl.load(record, inside, other=0), tl.load(record + 1, inside, other=0)
     x2, y2 = tl.load(record + 2, inside, other=0), tl.load(record + 3, inside, other=0)
     return x1, y1, x2, y2, tl.load(record + 4, inside, other=0)
 
 
 @triton.jit
-def _choose(own: tl.tuple, other: tl.tuple, KEY: tl.constexpr):
+def _choose(own: tl.tuple, other: tl.tuple, KEY: tl.constexpr) -> None:
     """Give each box of `own`, a (records, start, stop), its CHOICE: the first of `other` that it overlaps most."""
     start = own[1]
     while start < own[2]:
@@ -155,7 +155,7 @@ def _choose(own: tl.tuple, other: tl.tuple, KEY: tl.constexpr):
 
 
 @triton.jit
-def _pair_off(preds: tl.tuple, target: tl.tuple):
+def _pair_off(preds: tl.tuple, target: tl.tuple) -> tl.tensor:
     """Match the boxes that chose each other, as highest-first would. Return how many targets were turned down."""
     start, refused = target[1], tl.zeros([TILE], tl.int32)
     while start < target[2]:
@@ -181,7 +181,7 @@ def _tally(
     IS_TARGET: tl.constexpr,
     THRESHOLDS: tl.constexpr,
     CLASSES: tl.constexpr,
-):
+) -> None:
     start = side[1]
     while start < side[2]:
         row = start + tl.arange(0, TILE)
@@ -232,7 +232,7 @@ def _match_image(
     LABEL_LIMIT: tl.constexpr,
     CLASSES: tl.constexpr,
     AGNOSTIC: tl.constexpr,
-):
+) -> None:
     """No step reads what it writes itself, and a barrier parts it from the next."""
     image = tl.program_id(0)
     counts += image % COPIES * SIZE

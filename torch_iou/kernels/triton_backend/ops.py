@@ -5,33 +5,33 @@ import triton.language as tl
 
 
 @triton.jit
-def where(condition: tl.tensor, a: tl.tensor, b: tl.tensor):
+def where(condition: tl.tensor, a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.where(condition, a, b)
 
 
 @triton.jit
-def maximum(a: tl.tensor, b: tl.tensor):
+def maximum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.maximum(a, b)
 
 
 @triton.jit
-def minimum(a: tl.tensor, b: tl.tensor):
+def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
     return tl.minimum(a, b)
 
 
 @triton.jit
-def divide(part: tl.tensor, whole: tl.tensor):
+def divide(part: tl.tensor, whole: tl.tensor) -> tl.tensor:
     """Correctly rounded, which float32's `/` is not: equal boxes must give exactly 1."""
     return tl.div_rn(part, whole) if part.dtype == tl.float32 else part / whole
 
 
 @triton.jit
-def constant(value: tl.tensor):
+def constant(value: tl.tensor) -> tl.tensor:
     return value
 
 
 @triton.jit
-def widen(values: tl.tensor):
+def widen(values: tl.tensor) -> tl.tensor:
     """Half floats become float32. The interpreter cannot compare bfloat16."""
     if values.dtype == tl.float16 or values.dtype == tl.bfloat16:
         values = values.to(tl.float32)

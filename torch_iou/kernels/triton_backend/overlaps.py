@@ -46,7 +46,9 @@ def box_overlaps(boxes1: Tensor, boxes2: Tensor, request: OverlapRequest) -> Ten
 
 
 @triton.jit
-def _load_box(boxes: tl.tensor, angles: tl.tensor, index: tl.tensor, inside: tl.tensor, FORMAT: tl.constexpr):
+def _load_box(
+    boxes: tl.tensor, angles: tl.tensor, index: tl.tensor, inside: tl.tensor, FORMAT: tl.constexpr
+) -> tl.tuple:
     first = boxes + 4 * index
     a, b = tl.load(first, inside, other=0), tl.load(first + 1, inside, other=0)
     c, d = tl.load(first + 2, inside, other=0), tl.load(first + 3, inside, other=0)
@@ -71,7 +73,7 @@ def _fill(
     ALIGNED: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
-):
+) -> None:
     program = tl.program_id(0)
     tiles_across, tiles_down = (columns + COLUMNS - 1) // COLUMNS, (rows + ROWS - 1) // ROWS
     image = (program // tiles_across // tiles_down).to(tl.int64)  # offsets pass 2^31 on large results

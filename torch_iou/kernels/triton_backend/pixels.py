@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..axes import channels_last, fold_axes
+from ..axes import Shape, channels_last, fold_axes
 from ..layout import LabelTables, Reading
 from ..portable.resizing import source_step
 from .counting import count_tile, look_up
@@ -23,7 +23,7 @@ def count_pixels(
 ) -> None:
     # Only sizes and strides are worked out here: a view would cost the host more than the kernel costs the GPU.
     first = 2 if reading.scores else 1
-    sources = preds.shape[:1] + preds.shape[first:]
+    sources: Shape = preds.shape[:1] + preds.shape[first:]
     strides = [
         preds.stride()[:1] + preds.stride()[first:],
         target.stride(),
@@ -38,12 +38,11 @@ def count_pixels(
         if len(shape) > 4:
             preds = preds.permute(channels_last(order) if reading.scores else order)
             preds = preds.reshape(*shape, *preds.shape[target.ndim :])
-            parts = [None if part is None else part.permute(order).reshape(shape) for part in (target, mask)]
+            target = target.permute(order).reshape(shape)
+            mask = None if mask is None else mask.permute(order).reshape(shape)
             for index in itertools.product(*map(range, shape[:-4])):
                 predicted = preds[index].movedim(-1, 1) if reading.scores else preds[index]
-                count_pixels(
-                    counts, predicted, *(part if part is None else part[index] for part in parts), tables, reading
-                )  # type: ignore[call-arg,arg-type]
+                count_pixels(counts, predicted, target[index], None if mask is None else mask[index], tables, reading)
             return
         sources, strides = (1, 1, 1, 1), list(folded)
 
@@ -91,7 +90,7 @@ def _constants(lookup: Any) -> tuple[int, ...]:
 
 
 @triton.jit
-def _row_offset(strides: tl.tuple, image: tl.tensor, z: tl.tensor, y: tl.tensor):
+def _row_offset(strides: tl.tuple, image: tl.tensor, z: tl.tensor, y: tl.tensor) -> tl.tensor:
     return image * strides[0] + z * strides[1] + y * strides[2]
 
 
@@ -128,7 +127,7 @@ def _count(
     ALIGN_CORNERS: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
-):
+) -> None:
     program = tl.program_id(0).to(tl.int64)  # offsets pass 2^31 on large inputs
     tiles_across = (tl.cast(width, tl.int64) + COLUMNS - 1) // COLUMNS
     row = program // tiles_across * ROWS + tl.arange(0, ROWS)[:, None]

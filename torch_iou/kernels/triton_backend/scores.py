@@ -8,13 +8,13 @@ from .shared import layout
 
 
 @triton.jit
-def _challenge(best: tl.tensor, label: tl.tensor, score: tl.tensor, channel: tl.tensor):
+def _challenge(best: tl.tensor, label: tl.tensor, score: tl.tensor, channel: tl.tensor) -> tl.tuple:
     wins = (score > best) | (score != score)  # nothing beats a NaN, so it stays
     return tl.where(wins, score, best), tl.where(wins, channel, label)
 
 
 @triton.jit
-def _verdict(best: tl.tensor, label: tl.tensor, THRESHOLD: tl.constexpr):
+def _verdict(best: tl.tensor, label: tl.tensor, THRESHOLD: tl.constexpr) -> tl.tensor:
     if THRESHOLD is not None:
         label = (best > tl.full([1, 1], THRESHOLD, best.dtype)).to(tl.int32)
     return tl.where(best != best, float("nan"), label.to(tl.float32))
@@ -23,7 +23,7 @@ def _verdict(best: tl.tensor, label: tl.tensor, THRESHOLD: tl.constexpr):
 @triton.jit
 def predict_planes(
     scores: tl.tensor, inside: tl.tensor, step: tl.tensor, CHANNELS: tl.constexpr, THRESHOLD: tl.constexpr
-):
+) -> tl.tensor:
     """`scores` points at each pixel's first channel, and `step` leads to the next."""
     best = widen(tl.load(scores, inside, other=0))
     label = tl.zeros(best.shape, tl.int32)
@@ -34,7 +34,7 @@ def predict_planes(
 
 
 @triton.jit
-def predict_interleaved(scores: tl.tensor, inside: tl.tensor, CHANNELS: tl.constexpr):
+def predict_interleaved(scores: tl.tensor, inside: tl.tensor, CHANNELS: tl.constexpr) -> tl.tensor:
     """For at least 8 channels that lie side by side: 8 lanes share a pixel, so that loads use whole sectors."""
     lane = tl.arange(0, 8)[None, None, :]
     scores, inside = scores[:, :, None] + lane, inside[:, :, None]
@@ -49,12 +49,12 @@ def predict_interleaved(scores: tl.tensor, inside: tl.tensor, CHANNELS: tl.const
 
 
 @triton.jit
-def nearest_source(position: tl.tensor, step: tl.tensor, size: tl.tensor):
+def nearest_source(position: tl.tensor, step: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.minimum((position.to(tl.float32) * step).to(tl.int64), size - 1)
 
 
 @triton.jit
-def linear_taps(position: tl.tensor, step: tl.tensor, size: tl.tensor, ALIGN_CORNERS: tl.constexpr):
+def linear_taps(position: tl.tensor, step: tl.tensor, size: tl.tensor, ALIGN_CORNERS: tl.constexpr) -> tl.tuple:
     """As `resizing.linear_taps`: the source before, the source after, and the latter's weight."""
     half: tl.constexpr = 0.0 if ALIGN_CORNERS else 0.5
     exact = (position.to(tl.float64) + half) * tl.cast(step, tl.float64) - half
@@ -64,7 +64,7 @@ def linear_taps(position: tl.tensor, step: tl.tensor, size: tl.tensor, ALIGN_COR
 
 
 @triton.jit
-def _blend_row(row: tl.tensor, left: tl.tensor, right: tl.tensor, weight: tl.tensor):
+def _blend_row(row: tl.tensor, left: tl.tensor, right: tl.tensor, weight: tl.tensor) -> tl.tensor:
     limit: tl.constexpr = layout.LARGEST_SCORE
     a = tl.clamp(tl.load(row + left).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
     b = tl.clamp(tl.load(row + right).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
@@ -82,7 +82,7 @@ def predict_bilinear(
     step: tl.tensor,
     CHANNELS: tl.constexpr,
     THRESHOLD: tl.constexpr,
-):
+) -> tl.tensor:
     """`upper` and `lower` point at source rows; `left` and `right` are offsets in them. All lie inside the scores."""
     best = tl.full([down.shape[0], across.shape[1]], float("-inf"), tl.float32)
     label = tl.zeros(best.shape, tl.int32)
