@@ -125,3 +125,12 @@ def test_a_refused_batch_leaves_the_state(metric_type, preds, target, message):
 def test_the_format_is_never_guessed():
     with pytest.raises(ValueError, match="Pass box_format"):
         BoxIoU().update([GOOD], [GOOD])
+
+
+def test_images_of_mixed_types_keep_their_precision(place):
+    wide = image([[0, 0, 2049, 1]])
+    wide["boxes"] = wide["boxes"].long()
+    for other in (torch.ones(1, 4).half(), torch.ones(1, 4, requires_grad=True), np.ones((1, 4))):
+        metric = BoxIoU(box_format="xywh", backend=place.backend)
+        metric.update([place.put(wide), {"boxes": other, "labels": [0]}], [image([[0, 0, 2049, 1]]), image([[1] * 4])])
+        assert metric.report().mean_iou == 1

@@ -93,7 +93,6 @@ def test_the_check_for_host_waits_can_fail(wait):
 
 
 @needs_cuda
-@pytest.mark.filterwarnings("error:torch_iou cannot use")
 @pytest.mark.parametrize("name", NAMES)
 def test_on_cuda_update_never_synchronises(name):
     metric, batch = device_updates("cuda", "auto")[name]

@@ -162,7 +162,10 @@ def _pack_padded(arrays: HostArrays, side: str, batch: Any, box_format: str | No
 
 
 def _shape(values: Any) -> tuple[int, ...]:
-    return values.shape if hasattr(values, "shape") else np.shape(values)  # type: ignore[no-any-return]
+    try:
+        return values.shape  # type: ignore[no-any-return]
+    except AttributeError:
+        return np.shape(values)
 
 
 def _pack_list(arrays: HostArrays, side: str, batch: Any, box_format: str | None, fields: Sequence[Field]) -> Packed:
@@ -171,16 +174,17 @@ def _pack_list(arrays: HostArrays, side: str, batch: Any, box_format: str | None
         boxes = image.get("boxes") if hasattr(image, "get") else None
         if boxes is None:
             raise _missing(f"{side}[{index}]", "boxes", image)
-        shape = _shape(boxes)
-        if (len(shape) != 2 or shape[1] != 4) and 0 not in shape:
-            raise ValueError(f"{side}[{index}]['boxes'] must have shape [N, 4], not {list(shape)}.")
-        size = 0 if 0 in shape else shape[0]
-        sizes.append(size)
-        if size:  # an empty part may have any dtype and rank, and must not sway the others
-            parts.append(boxes)
-            filled.append(image)
-        elif (labels := image.get("labels")) is not None and 0 not in _shape(labels):
-            raise ValueError(f"{side}[{index}] has labels but no boxes.")
+        match _shape(boxes):
+            case (size, 4) if size:
+                sizes.append(size)
+                parts.append(boxes)
+                filled.append(image)
+            case shape if 0 in shape:  # an empty part may have any dtype and rank, and must not sway the others
+                sizes.append(0)
+                if (labels := image.get("labels")) is not None and 0 not in _shape(labels):
+                    raise ValueError(f"{side}[{index}] has labels but no boxes.")
+            case shape:
+                raise ValueError(f"{side}[{index}]['boxes'] must have shape [N, 4], not {list(shape)}.")
     code = _shared_format(side, parts, box_format)
     if not parts:
         return Packed(arrays.convert(np.empty((0, 4), np.float32)), [None] * len(fields), sizes, code, False)

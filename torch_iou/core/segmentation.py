@@ -110,15 +110,15 @@ class SegmentationScorer(Scorer):
     def _matrix(self, counts: Array) -> Array:
         return counts[EXTREMES:].reshape(self.num_classes + 2, -1)
 
-    def _margins(self, counts: Array) -> tuple[Array, Array, Array]:
+    def _margins(self, counts: Array, arrays: HostArrays = HOST) -> tuple[Array, Array, Array]:
         """Each class's pixels that are right, that are its own, and that are given to it."""
         rows = self._matrix(counts)[:-2]
-        return rows.diagonal(), rows.sum(1), rows.sum(0)[:-2]
+        return rows.diagonal(), arrays.xp.row_sums(rows), rows.sum(0)[:-2]
 
     def headline(self, counts: Array, arrays: HostArrays) -> Array:
         """The mIoU, where the counts are and with no wait for them."""
         in_means = (self._constants.get(arrays.device) or self._copy_constants(arrays))[1]
-        right, support, predicted = self._margins(counts)
+        right, support, predicted = self._margins(counts, arrays)
         return mean_of_defined(arrays.xp, divide(arrays.xp, right, support + predicted - right), in_means)
 
     def accuracy(self, counts: Array) -> float:

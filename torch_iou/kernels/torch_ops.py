@@ -121,6 +121,10 @@ def max_and_argmax(scores: Tensor) -> tuple[Tensor, Tensor]:
     return scores.max(1)
 
 
+def row_sums(matrix: Tensor) -> Tensor:
+    return matrix.sum(1)
+
+
 def stable_argsort(values: Tensor) -> Tensor:
     return values.argsort(stable=True)
 

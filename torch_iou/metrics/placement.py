@@ -39,7 +39,8 @@ class ToNumpy(HostArrays):
             return value.numpy(force=True)
 
     def join(self, values: Sequence[Any]) -> Array:
-        return self.convert(torch.cat(list(values))) if _are_alike(values) else super().join(values)
+        joined = _joined_by_torch(values)
+        return super().join(values) if joined is None else self.convert(joined)
 
 
 class ToTensors(HostArrays):
@@ -61,8 +62,8 @@ class ToTensors(HostArrays):
         return torch_ops.upload(torch.from_numpy(array), self.device)
 
     def join(self, values: Sequence[Any]) -> Array:
-        if _are_alike(values):
-            return self.convert(torch.cat(list(values)))
+        if (joined := _joined_by_torch(values)) is not None:
+            return self.convert(joined)
         tensors = [self.convert(value) for value in values]
         if len({tensor.dtype for tensor in tensors}) > 1 and not all(map(torch.is_floating_point, tensors)):
             tensors = [torch_ops.widest_float(tensor) for tensor in tensors]  # torch would round integers to fit a half
@@ -72,12 +73,15 @@ class ToTensors(HostArrays):
         return torch.arange(images + 1, device=self.device) * size
 
 
-def _are_alike(values: Sequence[Any]) -> bool:
-    """Whether these are plain tensors of one dtype and device, which torch joins quickest."""
-    kinds = {
-        type(value) is Tensor and not value.requires_grad and (value.dtype, value.get_device()) for value in values
-    }
-    return len(kinds) == 1 and False not in kinds
+def _joined_by_torch(values: Sequence[Any]) -> Tensor | None:
+    """None unless these are tensors on one device, and joining them rounds no wider values to half floats."""
+    if not isinstance(values[0], Tensor):
+        return None
+    try:
+        joined = torch.cat(list(values))
+    except (TypeError, RuntimeError):
+        return None
+    return joined if joined.itemsize > 2 or len({value.dtype for value in values}) == 1 else None
 
 
 def find_device(batch: Any) -> torch.device:

@@ -128,8 +128,8 @@ def join_classes(preds: Annotations, target: Annotations, offset: int | None) ->
         fix = f"pass --pred-class-offset {next(iter(fits))}" if fits else "pass --pred-class-offset"
         preds.refuse(
             np.array([label + (offset or 0) not in by_id for label in preds.labels]),  # type: ignore[operator]
-            f"the class id is outside the target's, {min(known, default=0)} to {max(known, default=0)}. If ids are shifted, {fix}; "
-            "otherwise name the classes with --classes and --pred-classes",
+            f"the class id is outside the target's, {min(known, default=0)} to {max(known, default=0)}. "
+            f"If ids are shifted, {fix}; otherwise name the classes with --classes and --pred-classes",
         )
     chosen = fits.pop(offset or 0)
     return JoinedClasses(names, chosen, true, fits if offset is None else {}, [])

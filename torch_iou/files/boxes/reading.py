@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +30,7 @@ _CLASS_FILES = ("classes.txt", "obj.names", "data.yaml")  # as labelImg, darknet
 
 def read_annotations(path: Path, side: str, layout: str | None, other: Path | None = None) -> Annotations:
     """`side` is "target" or "pred". The folder `other`, the other side's, is left out."""
-    with np.errstate(invalid="ignore", over="ignore"):  # such numbers are refused below, with their line
+    with _no_collection(), np.errstate(invalid="ignore", over="ignore"):  # such numbers are refused, with their line
         if path.suffix.lower() == ".json" and not path.is_dir():
             found = read_coco(path)
         else:
@@ -37,6 +39,18 @@ def read_annotations(path: Path, side: str, layout: str | None, other: Path | No
             found = read_voc(path, files) if is_xml else read_text_rows(path, files, side, layout)
         found.check(side == "target")
     return found
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles. Scanning them again and again would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def own_class_names(path: Path) -> dict[int, str]:

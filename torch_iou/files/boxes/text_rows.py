@@ -30,14 +30,15 @@ class _Row(NamedTuple):
 def read_text_rows(source: Path, files: Sequence[Entry], side: str, layout: str | None) -> Annotations:
     """`side` is "target" or "pred". Without a `layout`, the rows must leave no doubt."""
     rows = [row for position, entry in enumerate(files) for row in _read_rows(entry.path, position)]
+    images, lines = np.array([row.image for row in rows], np.int64), np.array([row.line for row in rows])
     found = Annotations(
         source,
         "text",
         [Image(entry.name) for entry in files],
-        np.array([row.image for row in rows], np.int64),
+        images,
         [row.label for row in rows],
         np.empty((0, 4)),
-        lambda index: f"{files[rows[index].image].path}, line {rows[index].line}",
+        lambda index: f"{files[images[index]].path}, line {lines[index]}",
     )
     table = _tabulate(found, rows, side, layout)  # [N, 5]: the fifth number is NaN where there is none
     fifth = ~np.isnan(table[:, 4])
@@ -66,7 +67,7 @@ def _read_rows(path: Path, image: int) -> list[_Row]:
     for number, line in numbered_lines(read_text(path)):
         cells = line.split()
         try:
-            label, numbers = int(cells[0]), [float(cell) for cell in cells[1:]]
+            label, numbers = int(cells[0]), list(map(float, cells[1:]))
             if len(numbers) < 4 or abs(label) >= 2**53 or math.isnan(sum(numbers)):
                 raise ValueError
             rows.append(_Row(image, number, label, numbers, cells[-1].isdigit()))

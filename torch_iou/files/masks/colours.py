@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...kernels.layout import Array
+from ...kernels.numpy_ops import sparse_nonzero
 from .decoding import Mask
 
 GREY = 0x010101
-_BLOCK = 1 << 18  # pixels
+_BLOCK = 1 << 19  # pixels
 
 
 def _runs(mask: Mask) -> Iterator[tuple[Array, Array]]:
@@ -20,9 +21,9 @@ def _runs(mask: Mask) -> Iterator[tuple[Array, Array]]:
     flat = mask.values.reshape(-1)
     for start in range(0, len(flat), _BLOCK * channels):
         block = flat[start : start + _BLOCK * channels]
-        changes = np.flatnonzero(block[channels:] != block[:-channels]) // channels + 1
+        changes = sparse_nonzero(block[channels:] != block[:-channels]) // channels + 1
         edges = np.concatenate([[0], changes, [len(block) // channels]])
-        edges = edges[np.diff(edges, prepend=-1) > 0]
+        edges = edges[np.concatenate([[True], edges[1:] != edges[:-1]])]  # a pixel may differ in several channels
         first = edges[:-1] * channels
         if mask.coloured:
             red, green, blue = (block[first + channel].astype(np.int32) for channel in range(3))

@@ -9,8 +9,8 @@ import numpy as np
 from ..layout import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES, Array
 from .compiling import helper, inlined
 from .faults import note_extremes
-from .label_blocks import BLOCK, look_ahead, run_ends, same_as, span_cells
-from .memory import count_bits, element, lowest_bit, scratch, whole_number
+from .label_blocks import BLOCK, run_ends, same_as, span_cells
+from .memory import count_bits, element, look_ahead, lowest_bit, scratch, whole_number
 
 PIECE = 4096  # pixels: their runs, labels and best scores stay in the first-level cache
 _ONE = np.uint64(1)
@@ -50,8 +50,8 @@ def count_row(counts: Array, preds: Array, target: Array, mask: Array | None, ta
         # Listing the runs first leaves both loops with branches that the CPU can predict.
         previous, runs = start - 1, 0
         while start < len(target):
-            look_ahead(preds, start)
-            look_ahead(target, start)
+            look_ahead(preds, start, BLOCK)
+            look_ahead(target, start, BLOCK)
             bits = run_ends(preds, start) | run_ends(target, start) | run_ends(mask, start)
             bits |= _ONE << np.uint64(min(BLOCK, len(target) - start) - 1)  # lanes past the row all read 0
             found = count_bits(bits)
@@ -83,8 +83,8 @@ def _count_noise(
     matrix = counts[EXTREMES:]
     unknown = 0
     for start in range(first, stop, BLOCK):
-        look_ahead(preds, start)
-        look_ahead(target, start)
+        look_ahead(preds, start, BLOCK)
+        look_ahead(target, start, BLOCK)
         left = _ALL
         if tables[2] <= 2:  # few different pairs: adding to one cell again and again would stall on it
             while left:

@@ -16,16 +16,6 @@ _CODES = ir.VectorType(INT32, BLOCK)
 
 
 @intrinsic
-def look_ahead(typing: Any, array: Any, start: Any) -> Any:
-    """Start fetching a later block, since counting this one leaves the memory bus idle."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        Row(context, builder, signature.args, values).prefetch(BLOCK, 2048)
-
-    return types.none(array, start), lower
-
-
-@intrinsic
 def run_ends(typing: Any, array: Any, start: Any) -> Any:
     """Where an element differs from the next. The last bit is clear."""
 

@@ -109,7 +109,7 @@ def _best_partner(own: Array, index: int, other: Array, size: int) -> tuple[int,
             best, partners = where(better, overlap, best), where(better, x, partners)
     top = simd.largest(best)
     first = simd.largest(where(best == top, 0.0 - partners - simd.lane_numbers(best), -math.inf))
-    return int(-simd.first_lane(first)) if simd.first_lane(top) > 0 else -1, simd.first_lane(top)
+    return int(-simd.lane(first, 0)) if simd.lane(top, 0) > 0 else -1, simd.lane(top, 0)
 
 
 @inlined

@@ -134,6 +134,16 @@ def element(typing: Any, array: Any, index: Any) -> Any:
     return result(array, index), lower
 
 
+@intrinsic(prefer_literal=True)
+def look_ahead(typing: Any, array: Any, index: Any, elements: Any) -> Any:
+    """Start fetching so many later elements, since work on the ones at `index` leaves the memory bus idle."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        Row(context, builder, signature.args, values).prefetch(elements.literal_value, 2048)
+
+    return types.none(array, index, elements), lower
+
+
 @intrinsic
 def whole_number(typing: Any, value: Any) -> Any:
     """An `element` as an int64. A value that is no int64 becomes one that is far outside every label table."""
@@ -183,3 +193,20 @@ def scratch(typing: Any, rows: Any, columns: Any, like: Any) -> Any:
         return array._getvalue()
 
     return array_type(rows, columns, like), lower
+
+
+@intrinsic
+def flattened(typing: Any, array: Any) -> Any:
+    """A 1-D view of an array that the caller knows to have no gaps."""
+    flat_type = array.copy(ndim=1, layout="C")
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole, flat = (
+            context.make_array(array)(context, builder, values[0]),
+            context.make_array(flat_type)(context, builder),
+        )
+        size = whole.itemsize
+        populate_array(flat, data=whole.data, shape=[whole.nitems], strides=[size], itemsize=size, meminfo=None)
+        return flat._getvalue()
+
+    return flat_type(array), lower

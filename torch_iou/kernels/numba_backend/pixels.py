@@ -30,11 +30,16 @@ def count_pixels(
         preds = preds.view(FLOAT16)
     if target.dtype.char == "e":
         target = target.view(FLOAT16)
-    lookup = (
-        tuple(tables.preds),
-        tuple(tables.target),
-        tables.num_classes,
-    )  # Numba recognises a plain tuple much sooner than a named one
+    lookup = tables.preds[:], tables.target[:], tables.num_classes  # Numba recognises a plain tuple much sooner
+    if (
+        not (reading.scores or reading.resize)
+        and mask is None
+        and preds.flags.c_contiguous
+        and target.flags.c_contiguous
+    ):
+        cost = preds.nbytes + target.nbytes + 4 * target.size
+        _run(_count_labels, counts, preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None, lookup, PIECE, cost)
+        return
     threshold = math.nan if reading.threshold is None else reading.threshold
     if reading.resize == "bilinear":
         rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], reading.align_corners) for i in (1, 2))
@@ -63,8 +68,6 @@ def _as_planes(
     preds: Array, target: Array, mask: Array | None, scores: bool
 ) -> list[tuple[Array, Array, Array | None]]:
     """View the arrays as [planes, rows, width], with the channels of scores last."""
-    if not scores and preds.flags.c_contiguous and target.flags.c_contiguous and mask is None:
-        return [(preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None)]
     pred_strides = preds.strides[:1] + preds.strides[2:] if scores else preds.strides
     strides = (pred_strides, target.strides) if mask is None else (pred_strides, target.strides, mask.strides)
     order, shape, _ = fold_axes(target.shape, strides, 3)

@@ -10,10 +10,10 @@ import numpy as np
 from ..layout import LARGEST_SCORE, Array
 from . import simd
 from .compiling import helper, inlined
-from .memory import element
+from .memory import count_bits, element, flattened, look_ahead, lowest_bit
 from .simd import LANES, load, store, where
 
-_STREAMS = 4  # channels read side by side: more outrun the prefetcher, fewer rewrite the best values too often
+_FEW_CHANNELS = 6  # up to here, unpacking 16 pixels by permutes beats a reduction for each pixel
 
 
 @inlined
@@ -33,39 +33,83 @@ def _verdict(best: Any, label: Any, threshold: float) -> Any:
 def predict(scores: Array, threshold: float, labels: Array, best_so_far: Array) -> None:
     """`scores` is [W, C]. `threshold` is NaN for a plain argmax."""
     width, channels = scores.shape
-    if channels >= LANES and scores.strides[1] == scores.itemsize:
+    side_by_side = channels > 1 and scores.strides[1] == scores.itemsize
+    if side_by_side and channels >= LANES:
         for x in range(width):
             labels[x] = _pixel_argmax(scores, x)
-        return
-    planes = scores.T
-    for first in range(0, channels, _STREAMS):
-        last = min(first + _STREAMS, channels)
-        for x in range(0, width, LANES):
-            best = load(planes, (first, x))
-            label = simd.like(best, first)
+    elif side_by_side and scores.strides[0] == channels * scores.itemsize:
+        _predict_packed(flattened(scores), channels, labels[:width])
+    else:
+        _predict_planes(scores.T, threshold, labels, best_so_far)
+
+
+@inlined
+def _predict_planes(planes: Array, threshold: float, labels: Array, best_so_far: Array) -> None:
+    """Four channels at a time: more outrun the prefetcher, fewer rewrite the best values too often."""
+    last = len(planes) - 1
+    for first in range(0, len(planes), 4):
+        # A channel that is repeated to fill the last four cannot beat itself.
+        a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        row_a, row_b, row_c, row_d = planes[a], planes[b], planes[c], planes[d]
+        for x in range(0, planes.shape[1], LANES):
+            best = _stream(row_a, x)
+            label = simd.like(best, a)
             if first:
                 earlier = simd.like(best, load(best_so_far, x)), simd.like(best, load(labels, x))
                 best, label = _challenge(earlier[0], earlier[1], best, label)
-            for channel in range(first + 1, last):
-                best, label = _challenge(best, label, load(planes, (channel, x)), np.float32(channel))
+            if b > a:
+                best, label = _challenge(best, label, _stream(row_b, x), np.float32(b))
+                best, label = _challenge(best, label, _stream(row_c, x), np.float32(c))
+                best, label = _challenge(best, label, _stream(row_d, x), np.float32(d))
             store(best_so_far, x, best)
-            store(labels, x, _verdict(best, label, threshold) if last == channels else label)
+            store(labels, x, _verdict(best, label, threshold) if d == last else label)
+
+
+@inlined
+def _stream(array: Array, index: Any) -> Any:
+    look_ahead(array, index, LANES)
+    return load(array, index)
+
+
+@inlined
+def _predict_packed(scores: Array, channels: int, labels: Array) -> None:
+    """For fewer channels than lanes, with no gap between pixels."""
+    lanes = simd.lane_numbers(load(scores, 0))
+    if channels > _FEW_CHANNELS:
+        for x in range(len(labels)):
+            labels[x] = _first_largest(where(lanes < channels, _stream(scores, x * channels), -math.inf), lanes)
+        return
+    for x in range(0, len(labels), LANES):
+        best, label = simd.like(lanes, -math.inf), simd.like(lanes, 0.0)
+        for channel in range(channels):
+            wanted, score = lanes * channels + channel, best
+            for start in range(0, min(LANES, len(labels) - x) * channels, LANES):
+                score = where(wanted < start, score, simd.pick(_stream(scores, x * channels + start), wanted))
+            best, label = _challenge(best, label, score, np.float32(channel))
+        store(labels, x, _verdict(best, label, math.nan))
 
 
 @inlined
 def _pixel_argmax(scores: Array, x: int) -> Any:
-    """For channels that lie side by side. The last vector overlaps the one before, so none is partial."""
+    """The last vector overlaps the one before, so none is partial."""
     last = scores.shape[1] - LANES
-    best = load(scores, (x, 0))
-    offsets = simd.like(best, 0.0)
+    best = _stream(scores, (x, 0))
+    lanes = channels = simd.lane_numbers(best)
     for start in range(LANES, last + LANES, LANES):
-        channel = min(start, last)
-        best, offsets = _challenge(best, offsets, load(scores, (x, channel)), np.float32(channel))
-    if simd.lane_bits(best != best):
+        first = min(start, last)
+        best, channels = _challenge(best, channels, _stream(scores, (x, first)), lanes + np.float32(first))
+    return _first_largest(best, channels)
+
+
+@inlined
+def _first_largest(scores: Any, channels: Any) -> Any:
+    """The lowest of the `channels` whose score is the largest."""
+    if simd.lane_bits(scores != scores):
         return np.float32(math.nan)
-    tied = best == simd.largest(best)
-    first = simd.largest(where(tied, 0.0 - offsets - simd.lane_numbers(best), -math.inf))
-    return np.float32(0.0 - simd.first_lane(first))
+    tied = scores == simd.largest(scores)
+    if count_bits(simd.lane_bits(tied)) == 1:
+        return np.float32(simd.lane(channels, lowest_bit(simd.lane_bits(tied))))
+    return np.float32(0.0 - simd.lane(simd.largest(where(tied, 0.0 - channels, -math.inf)), 0))
 
 
 @helper
@@ -75,9 +119,10 @@ def stretch(scores: Array, before: Array, after: Array, weight: Array, stretched
         stop = min(x + LANES, len(weight))
         if after[stop - 1] - before[x] < LANES:  # when upsampling, one vector holds every source
             share, base = load(weight, x), before[x]
+            lefts, rights = simd.steps_from(before, x, base), simd.steps_from(after, x, base)
             for channel in range(len(scores)):
                 sources = _finite(simd.like(share, load(scores, (channel, base))))
-                left, right = simd.pick(sources, before, x, base), simd.pick(sources, after, x, base)
+                left, right = simd.pick(sources, lefts), simd.pick(sources, rights)
                 store(stretched, (channel, x), left * (1.0 - share) + right * share)
             continue
         for channel in range(len(scores)):

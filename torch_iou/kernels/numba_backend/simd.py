@@ -139,8 +139,8 @@ def largest(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def first_lane(typing: Any, vector: Any) -> Any:
-    return vector.dtype(vector), _lowering(lambda builder, value: builder.extract_element(value, INT32(0)))
+def lane(typing: Any, vector: Any, index: Any) -> Any:
+    return vector.dtype(vector, types.intp), lambda context, builder, _, values: builder.extract_element(*values)
 
 
 @intrinsic
@@ -154,13 +154,25 @@ def lane_bits(typing: Any, condition: Any) -> Any:
 
 
 @intrinsic
-def pick(typing: Any, vector: Any, array: Any, index: Any, base: Any) -> Any:
-    """Lane i is lane `array[index + i] - base` of `vector`, modulo the lane count. `array` is int64."""
+def steps_from(typing: Any, array: Any, index: Any, base: Any) -> Any:
+    """Lane i is `array[index + i] - base`, as float32. `array` is int64."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wanted = Row(context, builder, signature.args[1:], values[1:]).read(LANES)
-        wanted = builder.sub(wanted, _convert(context, builder, values[3], base, Vector(types.int64)))
-        wanted = builder.trunc(wanted, ir.VectorType(INT32, LANES))
+        steps = builder.sub(Row(context, builder, signature.args, values).read(LANES), splat(builder, values[2], LANES))
+        return builder.sitofp(builder.trunc(steps, ir.VectorType(INT32, LANES)), ir.VectorType(ir.FloatType(), LANES))
+
+    return Vector(types.float32)(array, index, types.int64), lower
+
+
+@intrinsic
+def pick(typing: Any, vector: Any, lanes: Any) -> Any:
+    """Lane i is lane `lanes[i]` of `vector`, modulo the lane count."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # Hidden behind an empty statement, the indices stay a vector: LLVM would hoist each out of the loop alone.
+        slot = cgutils.alloca_once_value(builder, builder.fptosi(values[1], ir.VectorType(INT32, LANES)))
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r,~{memory}", [slot], side_effect=True)
+        wanted = builder.load(slot)
         wanted = builder.and_(wanted, wanted.type(LANES - 1))
         result = values[0].type(None)
         for lane in map(INT32, range(LANES)):  # LLVM turns this into one permute where the CPU has one
@@ -168,7 +180,7 @@ def pick(typing: Any, vector: Any, array: Any, index: Any, base: Any) -> Any:
             result = builder.insert_element(result, chosen, lane)
         return result
 
-    return vector(vector, array, index, base), lower
+    return vector(vector, lanes), lower
 
 
 @intrinsic

@@ -22,7 +22,9 @@ def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 @triton.jit
 def divide(part: tl.tensor, whole: tl.tensor) -> tl.tensor:
     """Correctly rounded, which float32's `/` is not: equal boxes must give exactly 1."""
-    return tl.div_rn(part, whole) if part.dtype == tl.float32 else part / whole
+    zero = (part == 0) & (whole == whole)  # most pairs; a zero would send the division down its slow path
+    part = tl.where(zero, 1.0, part)
+    return tl.where(zero, 0.0, tl.div_rn(part, whole) if part.dtype == tl.float32 else part / whole)
 
 
 @triton.jit

@@ -13,7 +13,7 @@ from . import ops
 from .launching import launch
 from .shared import geometry
 
-_TILE = 4096
+_TILE = 2048  # pairs: 96 registers a thread on sm_90, where twice as many take 162
 
 
 def box_overlaps(boxes1: Tensor, boxes2: Tensor, request: OverlapRequest) -> Tensor:

@@ -1,0 +1,1 @@
+"""Times torch_iou beside its peers. See docs/benchmarks.md."""
