@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import importlib.metadata
-import importlib.util
 import json
 import platform
 import re
@@ -11,6 +10,8 @@ import subprocess
 import sys
 import traceback
 import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -59,20 +60,22 @@ def run_cases(groups, device, pattern, budget, output):
     return complete
 
 
+def failure_of(chosen, name):
+    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen, f"tests/test_{name}.py"]
+    try:
+        return f"{name} failed" if subprocess.run(command, timeout=330).returncode else None
+    except subprocess.TimeoutExpired:
+        return f"{name} timed out"
+
+
 def run_gpu(device, options):
     """The table, and then the CUDA tests, within eight minutes."""
     name = re.sub(r"\W+", "-", machine(device)["hardware"]).lower()
     output = options.output or (RESULTS / f"{name}.json" if device == "cuda" and not options.only else None)
     complete = run_cases({"GPU": gpu.cases(device)}, device, options.only, 0.5, output)
-    tests = [f"tests/test_{name}.py" for name in CUDA_TESTS]
-    chosen = "triton_cuda or on_cuda or compiled_step" if device == "cuda" else "on_cuda or auto_picks"
-    workers = ["-n", "8"] if device == "cuda" and importlib.util.find_spec("xdist") else []
-    try:
-        status = subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-k", chosen, *workers, *tests], timeout=330
-        ).returncode
-    except subprocess.TimeoutExpired:
-        status = "timed out"
+    chosen = "triton_cuda or on_cuda or compiled_step" if device == "cuda" else "torch_cpu or on_cuda or auto_picks"
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # most of their time goes to compiling, on the host
+        status = ", ".join(filter(None, pool.map(partial(failure_of, chosen), CUDA_TESTS)))
     if output and Path(output).exists():
         Path(output).write_text(
             json.dumps(json.loads(Path(output).read_text()) | {"tests": status or "passed"}, indent=1)

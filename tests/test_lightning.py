@@ -55,10 +55,11 @@ def test_loaders_and_named_metrics_stay_apart(tmp_path):
         assert run.callback_metrics[f"test/ap/mean_ap/dataloader_idx_{index}"] == BoxMAP(box_format="xywh")(*scene)
 
 
-def test_a_step_that_returns_something_else_is_told_what_to_return(tmp_path):
+@pytest.mark.parametrize("output", [torch.ones(()), None])
+def test_a_step_that_returns_something_else_is_told_what_to_return(output, tmp_path):
     class ReturnsLoss(Segmenter):
         def test_step(self, batch):
-            return batch[0].mean()
+            return output
 
     with pytest.raises(ValueError, match=r"return \(preds, target\)"):
         trainer(tmp_path, callbacks=[IoUCallback(SegmentationMIoU(3))]).test(ReturnsLoss(), DataLoader(pixel_set(1)))

@@ -12,6 +12,7 @@ from .options import one_of
 
 BackendName = Literal["auto", "numpy", "torch", "numba", "triton"]
 BACKENDS: tuple[BackendName, ...] = ("auto", "numpy", "torch", "numba", "triton")
+HOST_BACKENDS = ("auto", "numpy", "numba")  # those that need no torch
 
 _TUNED = {"cpu": "numba", "cuda": "triton"}
 _PLAIN = {"numba": "numpy", "triton": "torch"}

@@ -165,7 +165,7 @@ def _shape(values: Any) -> tuple[int, ...]:
     try:
         return values.shape  # type: ignore[no-any-return]
     except AttributeError:
-        return np.shape(values)
+        return tuple(np.shape(values))
 
 
 def _pack_list(arrays: HostArrays, side: str, batch: Any, box_format: str | None, fields: Sequence[Field]) -> Packed:

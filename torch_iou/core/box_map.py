@@ -16,7 +16,7 @@ from .backends import Backend
 from .box_faults import check_boxes
 from .box_inputs import Field, checked_classes, checked_formats, pack_images
 from .box_records import AREA, CROWD, LABEL, SCORE, Records, SideRecords, record_side
-from .limits import MAX_BOX_LABEL
+from .limits import MAX_BOX_CLASSES, MAX_BOX_LABEL
 from .options import as_list, checked_thresholds, whole_number
 from .reports import BoxMAPReport, divide, mean_of_defined
 from .reports.base import names_or_numbers
@@ -143,7 +143,10 @@ class BoxMAPScorer(Scorer):
 
 
 def _labels_seen(*sides: Array) -> Array:
-    return np.unique(np.concatenate([side.astype(np.int32) for side in sides])).astype(np.int64)
+    labels = np.unique(np.concatenate([side.astype(np.int32) for side in sides])).astype(np.int64)
+    if len(labels) > MAX_BOX_CLASSES:
+        raise ValueError(f"There are {len(labels):,} different labels; the limit is {MAX_BOX_CLASSES:,} classes.")
+    return labels
 
 
 def _image_numbers(side: SideRecords) -> Array:

@@ -1,7 +1,7 @@
 """The largest inputs that are accepted."""
 
 MAX_SEGMENTATION_CLASSES = 10_000  # the confusion matrix is then 800 MB
-MAX_BOX_CLASSES = 1_000_000
+MAX_BOX_CLASSES = 100_000  # the precision-recall curves are then 800 MB
 MAX_LABEL_VALUE = 1 << 24  # either sign, for map keys and ignored values; holds any packed RGB colour
 MAX_BOX_LABEL = 1 << 31
 MAX_BOXES_PER_IMAGE = 100_000

@@ -104,7 +104,7 @@ def max_and_argmax(scores: Array) -> tuple[Array, Array]:
         return np.take_along_axis(scores, labels[:, None], 1)[:, 0], labels
     # Across planes `argmax` transposes, and takes several times as long as these passes.
     best, channels = scores.max(1, keepdims=True), scores.shape[1]
-    merit = np.arange(channels, 0, -1, np.min_scalar_type(channels)).reshape(-1, *(1,) * (scores.ndim - 2))
+    merit = np.arange(channels, 0, -1, dtype=np.min_scalar_type(channels)).reshape(-1, *(1,) * (scores.ndim - 2))
     return best[:, 0], channels - ((scores == best) * merit).max(1)
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING or "lightning" in sys.modules or "pytorch_lightning" not in sys
 else:
     from pytorch_lightning import Callback
 
+_WHAT_TO_RETURN = "IoUCallback needs the step to return (preds, target), or a dict with those keys."
+
 
 class IoUCallback(Callback):
     """Feeds a metric, or a dict of them, from `validation_step` and `test_step`, and logs its report.
@@ -34,6 +36,7 @@ class IoUCallback(Callback):
     def __init__(self, metric: Any, *, prog_bar: bool = True) -> None:
         self._metrics: list[dict[str, Metric[Any]]] = [named_metrics(metric)]  # for each loader
         self._repeats: list[tuple[int, int] | None] = []
+        self._steps_returned: set[bool] = set()
         self.prog_bar = prog_bar
         self.reports: dict[str, Report] = {}
 
@@ -55,6 +58,7 @@ class IoUCallback(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
+        self._steps_returned.add(outputs is not None)
         if outputs is None:  # the step has nothing to score, as for another task's loader
             return
         arguments = _arguments(outputs)
@@ -75,6 +79,7 @@ class IoUCallback(Callback):
         self._log("test", pl_module)
 
     def _start(self, loaders: Any, lengths: Sized) -> None:
+        self._steps_returned.clear()
         listed = _flattened(loaders)
         if len(listed) != len(lengths):  # plain lists of batches stand in for loaders
             listed = [None] * len(lengths)
@@ -85,6 +90,8 @@ class IoUCallback(Callback):
         self._metrics += [copy.deepcopy(self._metrics[0]) for _ in self._repeats[len(self._metrics) :]]
 
     def _log(self, stage: str, module: LightningModule) -> None:
+        if self._steps_returned == {False}:
+            raise ValueError(_WHAT_TO_RETURN)
         for index, metrics in enumerate(self._metrics[: len(self._repeats)]):
             suffix = f"/dataloader_idx_{index}" if len(self._repeats) > 1 else ""
             for name, metric in metrics.items():
@@ -118,7 +125,7 @@ def _arguments(outputs: Any) -> list[Any]:
         return [outputs[key] for key in ("preds", "target", "mask") if key in outputs]
     if isinstance(outputs, tuple | list) and len(outputs) in (2, 3):
         return list(outputs)
-    raise ValueError("IoUCallback needs the step to return (preds, target), or a dict with those keys.")
+    raise ValueError(_WHAT_TO_RETURN)
 
 
 def _first_samples(batch: Any, count: int) -> Any:

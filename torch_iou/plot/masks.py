@@ -47,7 +47,7 @@ def plot_masks(
     panels = {"image": image, "target": _painted(target), "prediction": _painted(preds), "errors": errors}
     panels = {title: picture for title, picture in panels.items() if picture is not None}
 
-    ax = axes_or_new(ax, 3.2 * len(panels), 0.5 + 3.1 * min(target.shape[0] / target.shape[1], 2))
+    ax = axes_or_new(ax, 3.2 * len(panels), 0.9 + 3.1 * min(target.shape[0] / target.shape[1], 2))
     ax.set_axis_off()
     for position, (title, picture) in enumerate(panels.items()):
         panel = ax.inset_axes((position / len(panels), 0, 0.98 / len(panels), 1))

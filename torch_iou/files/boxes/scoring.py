@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.arrays import HOST
 from ...core.atomic import PathLike
-from ...core.backends import Backend, BackendName, choose_backend
+from ...core.backends import HOST_BACKENDS, Backend, BackendName, choose_backend
 from ...core.box_iou import BoxIoUScorer
 from ...core.box_map import BoxMAPScorer
 from ...core.faults import counted
@@ -30,7 +30,8 @@ from .reading import own_class_names, photo_size, read_annotations, read_sizes
 
 Batch: TypeAlias = list[dict[str, Array]]
 
-_NUMBA_REPAYS = {"images": 1000, "boxes": 30_000}  # with fewer, loading it takes longer than numpy's work
+_IMAGES_TO_REPAY_NUMBA = 1000  # with less work than either, numpy is done before Numba has loaded
+_PAIRS_TO_REPAY_NUMBA = 2_000_000
 _SHIFT_SAMPLE = 500  # images
 
 
@@ -101,9 +102,7 @@ def score_boxes(
     )
     in_pixels = _to_pixels((predicted, true), sizes)
 
-    is_small = len(listed) < _NUMBA_REPAYS["images"] and len(joined.preds) + len(joined.target) < _NUMBA_REPAYS["boxes"]
-    one_of("backend", backend, ("auto", "numpy", "numba"))
-    kernels = choose_backend("numpy" if is_small and backend == "auto" else backend, "cpu")
+    kernels = _kernels(backend, predicted, true, len(listed))
     targets = _batch(true, len(listed), labels=joined.target, iscrowd=true.crowd, area=true.area)
     guesses = _batch(predicted, len(listed), labels=joined.preds, scores=predicted.scores)
     _check_shift(predicted, joined, targets, kernels)
@@ -140,6 +139,12 @@ def score_boxes(
         _scenes=scenes,
         _sizes=sizes,
     )
+
+
+def _kernels(name: str, preds: Annotations, target: Annotations, num_images: int) -> Backend:
+    pairs = np.dot(*(np.bincount(side.image_rows, minlength=num_images) + 1 for side in (preds, target)))
+    is_small = num_images < _IMAGES_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
+    return choose_backend("numpy" if one_of("backend", name, HOST_BACKENDS) == "auto" and is_small else name, "cpu")
 
 
 def _name_classes(preds: Annotations, target: Annotations, pred_classes: Any, classes: Any) -> None:

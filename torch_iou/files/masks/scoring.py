@@ -14,7 +14,7 @@ import numpy as np
 
 from ...core.arrays import HOST
 from ...core.atomic import PathLike
-from ...core.backends import BackendName
+from ...core.backends import HOST_BACKENDS, BackendName
 from ...core.faults import counted
 from ...core.labels import LabelMap, LabelRules
 from ...core.limits import MAX_SEGMENTATION_CLASSES
@@ -96,7 +96,7 @@ def score_masks(
     excluded = [int(item) if item not in known.names and str(item).isdecimal() else item for item in as_list(exclude)]
     options = {"unknown": unknown, "exclude": excluded, "class_names": known.names, "resize": resize}
     SegmentationScorer(len(known.names), **options)  # type: ignore[arg-type]  # bad options fail before any file is read
-    one_of("backend", backend, ("auto", "numpy", "numba"))
+    one_of("backend", backend, HOST_BACKENDS)
 
     pairing = pair_masks(
         Source(Path(preds), Path(pred_root) if pred_root else None, pred_suffix),

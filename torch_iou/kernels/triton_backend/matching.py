@@ -9,7 +9,7 @@ from ..layout import Boxes, MatchRules
 from . import ops
 from .faults import note_extremes
 from .launching import launch
-from .shared import geometry, layout
+from .shared import XP, geometry, layout
 
 TILE = tl.constexpr(32)
 # Each box has a record of float64 working values: x1, y1, x2, y2, area, and these. A group is NaN where it does not
@@ -109,7 +109,7 @@ def _read_side(
             sound = sound & ~low
 
         record = records + RECORD * row
-        box = geometry.make_box(ops, a, b, c, d, FORM[0])
+        box = geometry.make_box(XP, a, b, c, d, FORM[0])
         for part in tl.static_range(5):
             tl.store(record + part, box[part], inside)
         group = tl.zeros([TILE], tl.float64) if AGNOSTIC else label
@@ -141,9 +141,9 @@ def _choose(own: tl.tuple, other: tl.tuple, KEY: tl.constexpr) -> None:
             column = first + tl.arange(0, TILE)[None, :]
             offer, offered = other[0] + RECORD * column, column < other[2]
             if KEY == GROUP:
-                overlap = geometry.iou(ops, box, _box_of(offer, offered))
+                overlap = geometry.iou(XP, box, _box_of(offer, offered))
             else:
-                overlap = geometry.share_inside(ops, box, _box_of(offer, offered))
+                overlap = geometry.share_inside(XP, box, _box_of(offer, offered))
             better = (group == tl.load(offer + KEY, offered, other=float("nan"))) & (overlap > best)
             best, choice = tl.where(better, overlap, best), tl.where(better, (column - other[1]).to(tl.int32), choice)
             first += TILE

@@ -9,9 +9,8 @@ from .. import torch_ops
 from ..geometry import aspect_angle
 from ..layout import CIOU, OverlapRequest
 from ..portable.overlaps import split_boxes
-from . import ops
 from .launching import launch
-from .shared import geometry
+from .shared import XP, geometry
 
 _TILE = 2048  # pairs: 96 registers a thread on sm_90, where twice as many take 162
 
@@ -55,7 +54,7 @@ def _load_box(
     angle = a
     if angles is not None:
         angle = tl.load(angles + index, inside, other=0)
-    return geometry.make_box(ops, a, b, c, d, FORMAT), angle
+    return geometry.make_box(XP, a, b, c, d, FORMAT), angle
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -84,5 +83,5 @@ def _fill(
         second, second_angle = _load_box(boxes2, angles2, image * rows + row, row < rows, FORMAT2)
     else:
         second, second_angle = _load_box(boxes2, angles2, image * columns + column, column < columns, FORMAT2)
-    overlap = geometry.overlap(ops, first, second, first_angle, second_angle, KIND)
+    overlap = geometry.overlap(XP, first, second, first_angle, second_angle, KIND)
     tl.store(result + (image * rows + row) * columns + column, overlap, (row < rows) & (column < columns))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import zlib
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -10,6 +12,7 @@ import triton.language as tl
 
 from .. import geometry as plain_geometry
 from .. import layout as plain_layout
+from . import ops
 
 
 def _for_triton(source: ModuleType) -> Any:
@@ -25,5 +28,17 @@ def _for_triton(source: ModuleType) -> Any:
     return twin
 
 
+def _as_argument(source: ModuleType) -> Any:
+    """A module's functions as one constant, since Triton 3.6 cannot pass a module.
+
+    Triton does not look inside a constant for its cache key, so the name carries a digest of the source.
+    """
+    functions = {name: value for name, value in vars(source).items() if isinstance(value, triton.KernelInterface)}
+    digest = zlib.crc32(inspect.getsource(source).encode())
+    holder = type(f"Ops{digest}", (tl.constexpr,), functions)
+    return holder(holder)  # the compiler unwraps a constant and the interpreter does not, so both layers have them
+
+
+XP = _as_argument(ops)
 geometry = _for_triton(plain_geometry)
 layout = _for_triton(plain_layout)
