@@ -109,6 +109,7 @@ def test_bad_values_raise_from_compute(place, metric_type, preds, target, messag
         ([GOOD], [{"boxes": [[0, 0, 1, 1]]}], r"target\[0\] has no 'labels'"),
         ([GOOD], [image([[0, 0, 1, 1]], [0, 0])], "must have shape"),
         ([GOOD], [image([[0, 0, 1, 1, 1]])], r"\[N, 4\]"),
+        ([torch.ones(2, 4)], [torch.ones(2, 4)], "a dict for each"),
         ([GOOD], GOOD, "single image in a list"),
         ([GOOD], torch.zeros(1, 4), "a dict for each image"),
         ([GOOD], [image(np.zeros((100_001, 4)))], "limit is 100,000"),

@@ -224,6 +224,8 @@ def _zeros(*shape, dtype=torch.int64):
         (([_zeros(2, 2), _zeros(2, 3)], [_zeros(2, 2)] * 2), "sizes differ"),
         ((["road"], [0]), "dtype"),
         ((None, [0]), "dtype"),
+        (([[0, 1], [1]], [[0, 1], [1]]), "equal length"),
+        (([0, 1], np.ma.array([0, 0], mask=[False, True])), "lose its mask"),
     ],
 )
 def test_a_refused_batch_leaves_the_state(batch, message):

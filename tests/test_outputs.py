@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import functools
 import io
 import os
 import re
@@ -15,9 +16,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import torch
+import tqdm
 from wcwidth import wcswidth
 
-from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU
+from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU, score_masks
 from torch_iou.plot import plot_boxes, plot_confusion, plot_masks, plot_precision_recall
 
 from .support import scenes
@@ -156,3 +158,12 @@ def test_charts_of_reports():
         assert f"{metric(*batch):.4f}" in metric.report().plot().get_title()
     curves = plot_precision_recall(metric.report(), iou_threshold=0.75).lines
     assert curves[-1].get_ydata().mean() == pytest.approx(metric.report().stats[2])
+
+
+def test_a_terminal_shows_the_running_mean_iou(masks, monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr("sys.stderr", terminal)
+    monkeypatch.setattr("tqdm.tqdm", functools.partial(tqdm.tqdm, mininterval=0))
+    report = score_masks("p", "t", num_classes=5, progress=True)
+    assert f"mIoU {report.mean_iou:.4f}" in terminal.getvalue()

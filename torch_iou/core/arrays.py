@@ -41,7 +41,12 @@ class HostArrays:
     device: Any = None
 
     def convert(self, value: Any) -> Array:
-        array = np.asarray(value)
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise ValueError(f"Nested lists must have rows of equal length: {error}") from None
+        if array is not value and hasattr(value, "fill_value") and value.mask.any():
+            raise ValueError("A masked array would lose its mask. Fill it with an ignore_index: array.filled(255).")
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
     def join(self, values: Sequence[Any]) -> Array:

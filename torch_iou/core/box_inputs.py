@@ -106,6 +106,8 @@ def pack_images(
 
 def pack_aligned(arrays: HostArrays, preds: Any, target: Any, formats: Sequence[str | None]) -> tuple[Boxes, Boxes]:
     """Each row becomes an image of one box."""
+    if any(isinstance(side, list | tuple) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
+        raise ValueError("A list of images needs a dict for each, with boxes and labels, not the boxes alone.")
     predicted, true = _coordinates(arrays, preds, "preds"), _coordinates(arrays, target, "target")
     if predicted.shape != true.shape:
         raise ValueError(
