@@ -50,7 +50,7 @@ def plot_masks(
     ax = axes_or_new(ax, 3.2 * len(panels), 0.9 + 3.1 * min(target.shape[0] / target.shape[1], 2))
     ax.set_axis_off()
     for position, (title, picture) in enumerate(panels.items()):
-        panel = ax.inset_axes((position / len(panels), 0, 0.98 / len(panels), 1))
+        panel = ax.inset_axes((position / len(panels), 0, 0.98 / len(panels), 0.92))
         show_image(panel, picture)
         panel.set_title(title, fontsize=10)
     present, areas = np.unique(np.stack([preds, target]), return_counts=True)

@@ -139,7 +139,7 @@ def look_ahead(typing: Any, array: Any, index: Any, elements: Any) -> Any:
     """Start fetching so many later elements, since work on the ones at `index` leaves the memory bus idle."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        Row(context, builder, signature.args, values).prefetch(elements.literal_value, 2048)
+        Row(context, builder, signature.args, values).prefetch(elements.literal_value, 4096)
 
     return types.none(array, index, elements), lower
 
