@@ -35,7 +35,7 @@ def overlaps(rows, columns, kind="iou", dtype=torch.float32, threads=None):
             peers["powerboxes, parallel" if "parallel" in name else "powerboxes"] = Contender(
                 distance, lambda run=distance: 1 - run()
             )
-    if dtype == torch.float32:
+    if dtype == torch.float32 and kind != "ciou":  # its CIoU disagrees with torchvision's
         peers["fastbbox"] = Contender(partial(getattr(fastbbox, in_fastbbox), *arrays))
     pairs = rows * columns
     least = 8 if min(rows, columns) >= 1000 and kind == "iou" and not threads else 2 if pairs >= 1e6 else 1
