@@ -34,10 +34,11 @@ def fenced(values):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
+@pytest.mark.parametrize("classes", [2, 9, 17])
 @pytest.mark.parametrize("width", [1, 15, 17, 63, 65, 333])
-def test_no_vector_reads_past_the_end(width):
+def test_no_vector_reads_past_the_end(width, classes):
     rng = np.random.default_rng(width)
-    labels, scores = rng.integers(17, size=(1, 3, width)), rng.random((1, 17, 3, width), np.float32)
+    labels, scores = rng.integers(classes, size=(1, 3, width)), rng.random((1, classes, 3, width), np.float32)
     mask = fenced(labels > 0)
     for preds, resize in (
         (fenced(labels), None),
@@ -46,7 +47,7 @@ def test_no_vector_reads_past_the_end(width):
         (fenced(scores[..., ::4]), "bilinear"),
         (fenced(labels[..., ::4]), "nearest"),
     ):
-        metric = SegmentationMIoU(17, resize=resize, backend="numba")
+        metric = SegmentationMIoU(classes, resize=resize, backend="numba")
         metric.update(preds, fenced(labels), mask)
         assert metric.report().support.sum() == mask.sum()
     boxes = fenced(rng.random((width, 4), np.float32))
