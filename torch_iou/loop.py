@@ -94,12 +94,10 @@ def _evaluating(modules: list[nn.Module]) -> Iterator[None]:
             root.eval()
         yield
     finally:
-        for root, training in modes[:1]:
-            root.train(training)  # a module may do more in `train` than set its flag
         for module, training in modes:
             if module.training != training:
-                module.train(training)
-        for module, training in modes:
+                module.train(training)  # a module may do more in `train` than set its flag
+        for module, training in modes:  # a shared module has just followed its last parent
             module.training = training
 
 

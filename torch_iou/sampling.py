@@ -9,13 +9,11 @@ from typing import Any
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-
-def _is_distributed() -> bool:
-    return dist.is_available() and dist.is_initialized()
+from .metrics.ranks import is_distributed
 
 
 def own_rank() -> int:
-    return dist.get_rank() if _is_distributed() else 0
+    return dist.get_rank() if is_distributed() else 0
 
 
 class EvalSampler(DistributedSampler[int]):
@@ -26,7 +24,7 @@ class EvalSampler(DistributedSampler[int]):
 
     def __init__(self, dataset: Sized, num_replicas: int | None = None, rank: int | None = None) -> None:
         if num_replicas is None:
-            num_replicas = dist.get_world_size() if _is_distributed() else 1
+            num_replicas = dist.get_world_size() if is_distributed() else 1
         super().__init__(dataset, num_replicas, own_rank() if rank is None else rank, shuffle=False)  # type: ignore[arg-type]
         self.total_size, self.num_samples = _exact_sizes(self)
 

@@ -121,10 +121,6 @@ class SegmentationScorer(Scorer):
         right, support, predicted = self._margins(counts, arrays)
         return mean_of_defined(arrays.xp, divide(arrays.xp, right, support + predicted - right), in_means)
 
-    def accuracy(self, counts: Array) -> float:
-        right, support, _ = self._margins(counts)
-        return float(divide(HOST.xp, right.sum(), support.sum()))
-
     def classes_of(self, preds: Any, target: Any) -> tuple[Array, Array]:
         """For one image, the predicted and the true class of each target pixel, with -1 for none."""
         shape = np.shape(target)

@@ -14,6 +14,10 @@ from ..core.scorer import Scorer
 from ..kernels.layout import EXTREMES, Array
 
 
+def is_distributed() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
 class Ranks:
     """Which processes a metric sums over."""
 
@@ -32,7 +36,7 @@ class Ranks:
 
     @property
     def size(self) -> int:
-        if not (self.sync and dist.is_available() and dist.is_initialized()):
+        if not (self.sync and is_distributed()):
             return 1
         if self._group_lost:
             raise RuntimeError("A process group cannot be pickled. Set metric.process_group again on this copy.")

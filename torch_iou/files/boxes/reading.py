@@ -113,12 +113,8 @@ def photo_size(path: Path) -> Size:
 
     try:
         with Pillow.open(path) as photo:
-            turned = photo.format in ("JPEG", "MPO", "WEBP") and photo.getexif().get(ExifTags.Base.Orientation) in (
-                5,
-                6,
-                7,
-                8,
-            )
+            may_turn = photo.format in ("JPEG", "MPO", "WEBP")
+            turned = may_turn and photo.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return photo.size[::-1] if turned else photo.size
     except Exception as error:  # decoders fail in many ways
         raise ValueError(f"{path} cannot be read: {error}") from None

@@ -50,7 +50,8 @@ class PairCounter:
                 tally.skipped.append(Skipped(pair.name, str(error)))
             else:
                 add_counts(tally.counts, counts)
-                tally.scored.append((pair, float(self.scorer.headline(counts, HOST)), self.scorer.accuracy(counts)))
+                own = self.scorer.report(counts)
+                tally.scored.append((pair, own.mean_iou, own.pixel_accuracy))
         return tally
 
     def labels(self, pair: Pair) -> tuple[Array, Array]:

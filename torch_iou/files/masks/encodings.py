@@ -36,7 +36,7 @@ class Encoding:
 
     def unknown(self, mask: Mask) -> str:
         """What a mask holds that this encoding does not know."""
-        values = np.unique(self.stored(mask))
+        values = distinct(Mask(self.stored(mask)))
         return "value " + some_of(value for value in values[:100_000].tolist() if value not in self.table)
 
 
