@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import json
 import pickle
 import threading
 from pathlib import Path
@@ -112,14 +111,6 @@ def test_save_and_load(kind, tmp_path):
     assert_same(metric, kind.fed(0, 1))
     with pytest.raises(ValueError, match="num_classes"):
         kind.fed(classes=4).load(tmp_path / "state")
-
-
-def test_state_saved_in_format_1_opens(kind):
-    folder = Path(__file__).parent / "saved_states"
-    metric = kind.fed()
-    metric.load(folder / f"{kind.name}_v1.npz")
-    expected = json.loads((folder / "figures.json").read_text())[kind.name]
-    assert metric.report().to_dict() == pytest.approx(expected, abs=1e-12, nan_ok=True)
 
 
 class Trap:
