@@ -1,0 +1,5 @@
+"""What a launch raises."""
+
+
+class Fault(BaseException):
+    """Not an Exception, so that no fallback swallows it."""
