@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-gpu
+.PHONY: demo test test-ptx lint benchmark benchmark-gpu
 
 demo: $(VENV)/.installed
 	$(BIN)/torch-iou demo
@@ -10,6 +10,9 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n 2
+
+test-ptx: $(VENV)/.installed-test
+	PTXSIM=90 $(BIN)/python -m pytest -q -n 2 -k 'triton or ptxsim'
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

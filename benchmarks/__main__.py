@@ -4,14 +4,13 @@ import argparse
 import contextlib
 import importlib.metadata
 import json
+import os
 import platform
 import re
 import subprocess
 import sys
 import traceback
 import warnings
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -24,7 +23,11 @@ from .timing import measure, verdicts
 GROUPS = {"Label maps": label_maps, "Scores": scores, "Boxes": boxes, "Loops": loops, "Processes": commands}
 PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", "hotcoco", "opencv-python-headless"]
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
-CUDA_TESTS = ["label_maps", "scores", "box_overlaps", "box_matching", "lifecycle", "shared_cases", "triton", "backends"]
+CUDA_TESTS = "torch_cuda or triton_cuda or on_cuda or compiled_step or more_than_32_bits"
+_SUBJECTS = (
+    "cuda backends memory triton_fuzz label_maps scores box_overlaps box_matching box_map lifecycle shared_cases"
+)
+TEST_FILES = [f"tests/test_{name}.py" for name in _SUBJECTS.split()]
 
 
 def machine(device):
@@ -36,7 +39,7 @@ def machine(device):
         processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
     processor = f"{processor}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}"
     hardware = torch.cuda.get_device_name() if device == "cuda" else processor
-    return {"device": device, "hardware": hardware, "versions": versions, "masks": mask_source()}
+    return {"device": device, "hardware": hardware, "host": processor, "versions": versions, "masks": mask_source()}
 
 
 def run_cases(groups, device, pattern, budget, output):
@@ -60,27 +63,21 @@ def run_cases(groups, device, pattern, budget, output):
     return complete
 
 
-def failure_of(chosen, name):
-    command = [sys.executable, "-m", "pytest", "-q", "-k", chosen, f"tests/test_{name}.py"]
-    try:
-        return f"{name} failed" if subprocess.run(command, timeout=330).returncode else None
-    except subprocess.TimeoutExpired:
-        return f"{name} timed out"
-
-
 def run_gpu(device, options):
-    """The table, and then the CUDA tests, within eight minutes."""
+    """The table, and then the CUDA tests."""
     name = re.sub(r"\W+", "-", machine(device)["hardware"]).lower()
     output = options.output or (RESULTS / f"{name}.json" if device == "cuda" and not options.only else None)
     complete = run_cases({"GPU": gpu.cases(device)}, device, options.only, 0.5, output)
-    chosen = "triton_cuda or on_cuda or compiled_step" if device == "cuda" else "torch_cpu or on_cuda or auto_picks"
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # most of their time goes to compiling, on the host
-        status = ", ".join(filter(None, pool.map(partial(failure_of, chosen), CUDA_TESTS)))
+    if options.only:
+        return complete
+    workers = f"--numprocesses={min(16, torch.get_num_threads())}"  # most of their time goes to compiling, on the host
+    command = [sys.executable, "-m", "pytest", "-q", workers, "-k", CUDA_TESTS, *TEST_FILES]
+    tests = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    print(tests.stdout)
     if output and Path(output).exists():
-        Path(output).write_text(
-            json.dumps(json.loads(Path(output).read_text()) | {"tests": status or "passed"}, indent=1)
-        )
-    return complete and not status
+        summary = ", ".join(re.findall(r"\d+ (?:passed|failed|errors?)", tests.stdout.splitlines()[-1]))
+        Path(output).write_text(json.dumps(json.loads(Path(output).read_text()) | {"tests": summary}, indent=1) + "\n")
+    return complete and not tests.returncode
 
 
 def main():

@@ -80,7 +80,11 @@ def matching(batches, classes=80, pad=False, goal=10):
 def aligned(count=100_000):
     preds, target = boxes(2 * count, seeded(), extent=50).split(count)
     floors = {"box_iou(aligned=True)": partial(box_iou, preds, target, aligned=True)}
-    return Contest(Contender(epoch(lambda: BoxIoU(box_format="xyxy"), [(preds, target)])), floors=floors)
+    return Contest(
+        Contender(epoch(lambda: BoxIoU(box_format="xyxy"), [(preds, target)])),
+        floors=floors,
+        goals=dict.fromkeys(floors, 1 / 4),
+    )
 
 
 def summarised(evaluation):

@@ -5,17 +5,18 @@ from itertools import cycle
 
 import torch
 import torch.nn.functional as F
+from torch.utils._pytree import tree_map
 from torchvision import ops
 
-from torch_iou import box_iou
+from torch_iou import BoxIoU, BoxMAP, box_iou
 
 from . import contenders
-from .boxes import in_batches, matching
+from .boxes import epoch, in_batches, matching
 from .inputs import boxes, detections, noise, real_masks, seeded, smooth_logits
 from .scores import INDOOR, STREET, target_for
 from .timing import Contender, Contest
 
-RECIPE, COPY = "torch.bincount recipe", "a copy of equal traffic"
+RECIPE, COPY, HOST = "torch.bincount recipe", "a copy of equal traffic", "torch_iou on the CPU"
 _PAST_THE_CACHE = 256 << 20  # bytes
 
 
@@ -32,16 +33,21 @@ def copying(batches):
     return lambda: torch.Tensor.copy_(*next(buffers))
 
 
-def label_maps(batch, classes, goals, device):
+def label_maps(batch, classes, goals, device, call="update"):
     batches = rotating(batch, device)
-    peers = {RECIPE: contenders.bincount(batches, classes), "torchmetrics": contenders.torchmetrics(batches, classes)}
-    return Contest(contenders.ours(batches, classes), peers, {COPY: copying(batches)}, goals)
+    peers = {
+        RECIPE: contenders.bincount(batches, classes),
+        "torchmetrics": contenders.torchmetrics(batches, classes, call=call),
+    }
+    floors = {COPY: copying(batches), HOST: contenders.ours([batch], classes, call).run}
+    return Contest(contenders.ours(batches, classes, call), peers, floors, goals | {HOST: 1})
 
 
 def logits(shape, device, dtype=torch.float32, layout=torch.contiguous_format, shrink=1):
     batch, classes, *size = shape
     scores = smooth_logits(batch, classes, size[0] // shrink, size[1] // shrink).to(dtype, memory_format=layout)
-    batches = rotating([scores, target_for(scores, size)], device)
+    on_host = [scores, target_for(scores, size)]
+    batches = rotating(on_host, device)
 
     def labels(scores, target):
         return (F.interpolate(scores, size, mode="bilinear") if shrink > 1 else scores).argmax(1), target
@@ -49,7 +55,8 @@ def logits(shape, device, dtype=torch.float32, layout=torch.contiguous_format, s
     peers = {f"argmax + {RECIPE}": contenders.bincount(batches, classes, labels)}
     goals = dict.fromkeys(peers, 10) if shrink > 1 else dict.fromkeys(peers, 2) | {COPY: 0.7}
     ours = contenders.ours(batches, classes, resize="bilinear")
-    return Contest(ours, peers, {COPY: copying(batches)}, goals, tolerance=20 if shrink > 1 else 0)
+    floors = {COPY: copying(batches), HOST: contenders.ours([on_host], classes, resize="bilinear").run}
+    return Contest(ours, peers, floors, goals | {HOST: 1}, tolerance=20 if shrink > 1 else 0)
 
 
 def overlaps(count, device):
@@ -57,13 +64,33 @@ def overlaps(count, device):
     compiled = torch.compile(ops.box_iou, backend="inductor" if device == "cuda" else "eager")
     runs = {"torchvision": ops.box_iou, "compiled torchvision": compiled}
     peers = {name: Contender(partial(run, first, second)) for name, run in runs.items()}
-    goals = {"torchvision": 8, "compiled torchvision": 1}
-    return Contest(Contender(partial(box_iou, first, second)), peers, goals=goals, tolerance=1e-5)
+    goals = {"torchvision": 8, "compiled torchvision": 1, HOST: 1}
+    floors = {HOST: partial(box_iou, first.cpu(), second.cpu())}
+    return Contest(Contender(partial(box_iou, first, second)), peers, floors, goals, tolerance=1e-5)
+
+
+def moved(batches, device):
+    return tree_map(lambda tensor: tensor.to(device), batches)
+
+
+def beside_host(metric_type, batches, device):
+    """Whole epochs. The CPU's is a peer here, so the two answers are compared."""
+    make = partial(metric_type, 80, box_format="xyxy")
+    return Contest(
+        Contender(epoch(make, moved(batches, device))), {HOST: Contender(epoch(make, batches))}, goals={HOST: 1}
+    )
 
 
 def images(count, device, pad):
-    sides = ([{key: value.to(device) for key, value in image.items()} for image in side] for side in detections(count))
-    return matching(in_batches(*sides), pad=pad)
+    batches = in_batches(*detections(count))
+    contest = matching(moved(batches, device), pad=pad)
+    contest.floors[HOST], contest.goals[HOST] = matching(batches, pad=pad).ours.run, 1
+    return contest
+
+
+def identical(count):
+    """The worst case for matching: every choice waits on the one before."""
+    return [[{"boxes": boxes(1, seeded()).repeat(count, 1), "labels": torch.zeros(count, dtype=torch.int64)}]] * 2
 
 
 def cases(device):
@@ -74,6 +101,10 @@ def cases(device):
             [side.long() for side in real_masks(*maps)], 11, {COPY: 0.7, "torchmetrics": 10, RECIPE: 5}, device
         ),
         "real, 32 Mpixel, uint8": lambda: label_maps(real_masks(*maps), 11, {RECIPE: 5}, device),
+        "real, 8x512x512, int64": lambda: label_maps([side.long() for side in real_masks(8, 512, 512)], 11, {}, device),
+        "the same, scoring each batch": lambda: label_maps(
+            [side.long() for side in real_masks(8, 512, 512)], 11, {}, device, "forward"
+        ),
         **{
             f"noise, {classes} classes": lambda classes=classes: label_maps(
                 noise(classes, *maps), classes, {RECIPE: 2}, device
@@ -87,10 +118,19 @@ def cases(device):
             name: partial(logits, shape, device),
             f"{name}, bfloat16": partial(logits, shape, device, torch.bfloat16),
             f"{name}, channels_last": partial(logits, shape, device, layout=torch.channels_last),
+            f"{name}, channels_last, float16": partial(logits, shape, device, torch.float16, torch.channels_last),
             f"{name} from quarter size": partial(logits, shape, device, shrink=4),
         }
     return found | {
         "box_iou, 10,000x10,000": partial(overlaps, 10_000 // cut, device),
         "BoxIoU, 512 images in lists of 16": partial(images, 512 // cut, device, False),
         "BoxIoU, the same, padded": partial(images, 512 // cut, device, True),
+        "BoxIoU, 16 images of 2000 boxes, one class": lambda: beside_host(
+            BoxIoU, [detections(16, 2000 // cut, 2000 // cut, 1, 40)], device
+        ),
+        "BoxIoU, one image of 2000 identical boxes": lambda: beside_host(BoxIoU, [identical(2000 // cut)], device),
+        "BoxIoU, 1,000,000 aligned pairs": lambda: beside_host(
+            BoxIoU, [boxes(2_000_000 // cut, seeded(), extent=50).chunk(2)], device
+        ),
+        "BoxMAP, 512 images in lists of 16": lambda: beside_host(BoxMAP, in_batches(*detections(512 // cut)), device),
     }

@@ -39,7 +39,7 @@ def _timing(row, name):
 
 def _section(results):
     versions = ", ".join(f"{name} {version}" for name, version in results["versions"].items())
-    tests = f" CUDA tests: {results['tests']}." if "tests" in results else ""
+    tests = f" Host: {results['host']}. CUDA tests: {results['tests']}." if "tests" in results else ""
     parts = [f"## {results['hardware']}", f"Real masks: {results['masks']}. Versions: {versions}.{tests}"]
     short = []
     for row in results["rows"]:

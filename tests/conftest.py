@@ -6,27 +6,38 @@ import pytest
 import torch
 
 from .support.command import write
-from .support.places import INTERPRETED, Place
+from .support.places import HAS_TRITON, SIMULATED, Place
 
 
 def _places():
-    if INTERPRETED:
+    if SIMULATED:
         return [Place("triton", "cpu")]
     places = [Place(backend, "cpu") for backend in ("numpy", "torch", "numba")]
-    return places + [Place(backend, "cuda") for backend in ("torch", "triton") if torch.cuda.is_available()]
+    if torch.cuda.is_available():
+        places += [Place(backend, "cuda") for backend in ("torch", "triton")[: 1 + HAS_TRITON]]
+    return places
 
 
 def pytest_configure():
     os.environ["MPLBACKEND"] = "Agg"
-    if INTERPRETED:
-        from .support.triton_bounds import check_every_access
-
-        check_every_access()
 
 
 @pytest.fixture(params=_places(), ids=lambda place: f"{place.backend}_{place.device}")
 def place(request):
+    if SIMULATED:
+        request.getfixturevalue("card")
     return request.param
+
+
+@pytest.fixture
+def card():
+    """A simulated GPU, on which the triton backend takes CPU tensors."""
+    if not HAS_TRITON:
+        pytest.skip("needs Triton 3.6 or newer")
+    from .support.simulation import simulated_card
+
+    with simulated_card(SIMULATED or 90) as card:
+        yield card
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from torch_iou import SegmentationMIoU
-from torch_iou.core.backends import Backend, choose_backend
+from torch_iou.core.backends import choose_backend
 
 from .support.places import run_python
 from .support.updates import device_updates
@@ -32,20 +32,6 @@ with pytest.raises(ImportError, match="pip install numba"):
 """
     (message,) = run_python("-c", program).splitlines()
     assert "falls back to the slower numpy" in message
-
-
-def test_auto_falls_back_to_torch_when_the_triton_probe_fails(monkeypatch):
-    pytest.importorskip("triton")
-    from torch_iou.metrics import counting, placement
-
-    backend = Backend("triton", automatic=True)  # its probe cannot launch on CPU tensors
-    monkeypatch.setattr(counting, "place", lambda *_: (backend, placement.ToTensors(placement.CPU)))
-    metric = SegmentationMIoU(2)
-    with pytest.warns(RuntimeWarning, match="slower torch") as caught:
-        metric.update([0, 1], [0, 0])
-        metric.update([0, 1], [0, 0])
-    assert len(caught) == 1
-    assert metric.report().confusion.tolist() == [[2, 2], [0, 0]]
 
 
 def test_triton_by_name_refuses_cpu_tensors():

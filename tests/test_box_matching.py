@@ -10,7 +10,7 @@ from torchvision import ops, tv_tensors
 from torch_iou import BoxIoU, BoxMAP
 
 from .support import scenes
-from .support.places import INTERPRETED
+from .support.places import SIMULATED
 from .support.references import matched
 
 
@@ -20,7 +20,7 @@ def image(boxes, labels=None, **more):
 
 
 @pytest.mark.parametrize("class_agnostic", [False, True])
-@pytest.mark.parametrize(("images", "most"), [(4 if INTERPRETED else 60, 10), (1 if INTERPRETED else 4, 90)])
+@pytest.mark.parametrize(("images", "most"), [(4 if SIMULATED else 60, 10), (1 if SIMULATED else 4, 90)])
 def test_equals_a_plain_matcher(place, images, most, class_agnostic):
     preds, target = scenes.detections(np.random.default_rng(most), images, most_preds=most, most_targets=most)
     for batch in ((preds, target), (scenes.padded(preds), scenes.padded(target))):

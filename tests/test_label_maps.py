@@ -10,7 +10,7 @@ from sklearn import metrics
 from torch_iou import SegmentationMIoU
 
 from .support import scenes
-from .support.places import INTERPRETED
+from .support.places import SIMULATED
 from .support.references import confusion, counts_of
 
 nan = math.nan
@@ -25,7 +25,7 @@ def report_of(place, preds, target, mask=None, **options):
 @pytest.mark.parametrize("classes", [2, 19, 300])
 def test_counts_equal_scikit_learn(place, classes, run):
     rng = np.random.default_rng([classes, run])
-    for size in (1, 63, 65, 1025) if INTERPRETED else (1, 63, 64, 65, 257, 4095, 4097, 70_001):
+    for size in (1, 63, 65, 1025) if SIMULATED else (1, 63, 64, 65, 257, 4095, 4097, 70_001):
         preds, target = (scenes.labels(rng, (size,), [*range(classes), -100], run) for _ in range(2))
         mask = scenes.labels(rng, (size,), [True, True, False], run) if size % 3 else None
         report = report_of(place, preds, target, mask, num_classes=classes, ignore_index=-100)
@@ -71,7 +71,7 @@ VIEWS = {
 @pytest.mark.parametrize("view", VIEWS)
 def test_any_strides(place, view):
     rng = np.random.default_rng(1)
-    for other in ("dense",) if INTERPRETED else VIEWS:
+    for other in ("dense",) if SIMULATED else VIEWS:
         preds, target = (VIEWS[name](scenes.labels(rng, (2, 160, 300), range(7), 4)) for name in (view, other))
         mask = None if other == "cropped" else VIEWS[view](scenes.labels(rng, (2, 160, 300), [True, False], 9))
         report = report_of(place, preds, target, mask, num_classes=7)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch_iou import SegmentationMIoU
 
 from .support import scenes
-from .support.places import INTERPRETED
+from .support.places import SIMULATED
 from .support.references import confusion, counts_of
 
 
@@ -98,10 +98,10 @@ SIZES = [
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize(("source", "size"), SIZES + ([] if INTERPRETED else [((33, 301), (130, 1203))]))
+@pytest.mark.parametrize(("source", "size"), SIZES + ([] if SIMULATED else [((33, 301), (130, 1203))]))
 def test_bilinear_equals_interpolate(place, source, size, align_corners):
     generator = torch.Generator().manual_seed(2)
-    noise = torch.randn(2, 5 if INTERPRETED else 21, *source, generator=generator)
+    noise = torch.randn(2, 5 if SIMULATED else 21, *source, generator=generator)
     smooth = F.avg_pool2d(noise, 9, 1, 4)
     for scores in (noise, smooth, channels_last(smooth), smooth.bfloat16()):
         resized = F.interpolate(scores.float(), size, mode="bilinear", align_corners=align_corners)

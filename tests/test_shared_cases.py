@@ -10,7 +10,8 @@ from PIL import Image
 
 from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU, box_iou
 
-from .support.places import DATA, INTERPRETED, SHARED, needs_shared
+from .support import real_data
+from .support.places import DATA, SHARED, needs_shared
 
 pytestmark = needs_shared
 CASES = json.loads((SHARED / "cases.json").read_text())["cases"] if DATA.is_dir() else []
@@ -52,7 +53,6 @@ def test_worked_case(case, place):
         np.testing.assert_allclose(report.iou, np.array(expected["per_class"], float), atol=1e-12)
 
 
-@pytest.mark.skipif(INTERPRETED, reason="too many pixels for the interpreter")
 @pytest.mark.parametrize("name", ["camvid-unet", "voc-palette", "ade20k-sample", "davis-car-shadow", "levir-change"])
 def test_real_index_masks(name, place):
     case = json.loads((DATA / name / "expected.json").read_text())["cases"][0]
@@ -71,23 +71,9 @@ def test_real_index_masks(name, place):
     assert report.mean_iou == pytest.approx(case["miou"], abs=1e-12)
 
 
-def _coco_images(name):
-    truth, results = (json.loads((DATA / name / file).read_text()) for file in ("target.json", "pred.json"))
-    ids = sorted(image["id"] for image in truth["images"])
-
-    def images(rows, **keys):
-        return [
-            {k: torch.from_numpy(np.array([r[v] for r in rows if r["image_id"] == i])) for k, v in keys.items()}
-            for i in ids
-        ]
-
-    keys = {"boxes": "bbox", "labels": "category_id"}
-    return images(results, scores="score", **keys), images(truth["annotations"], iscrowd="iscrowd", area="area", **keys)
-
-
-@pytest.mark.parametrize("name", ["visdrone-dense"] if INTERPRETED else ["coco-val2014-100", "visdrone-dense"])
+@pytest.mark.parametrize("name", ["coco-val2014-100", "visdrone-dense"])
 def test_real_boxes(name, place):
-    preds, target = _coco_images(name)
+    preds, target = real_data.coco_images(name)
     cases = [
         case for case in json.loads((SHARED / "box_iou_expected.json").read_text())["cases"] if case["set"] == name
     ]

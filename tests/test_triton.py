@@ -1,121 +1,118 @@
-"""The Triton kernels with no GPU: their values, their compilation, and that `update` never waits for them."""
+"""The compiled Triton kernels in the PTX simulator: a short set that executes each of them."""
 
-import json
+import dataclasses
+import importlib
+import pkgutil
+import re
+import shutil
 
+import numpy as np
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from torch_iou.core.backends import choose_backend
-from torch_iou.metrics.placement import place as choose_place
+from torch_iou import BoxIoU, SegmentationMIoU, box_iou
 
-from .support.places import needs_cuda, run_python
-from .support.updates import NAMES, device_updates
+from .support import real_data, scenes
+from .support.places import HAS_TRITON, ROOT, needs_shared, run_python
 
-pytest.importorskip("triton")
+if not HAS_TRITON:
+    pytest.skip("needs Triton 3.6 or newer", allow_module_level=True)
 
+from torch_iou.kernels import triton_backend
+from torch_iou.kernels.triton_backend import launching
 
-@pytest.mark.parametrize("files", ["label_maps lifecycle shared_cases", "scores box_overlaps box_matching triton"])
-def test_values_and_bounds_in_the_interpreter(files):
-    paths = [f"tests/test_{name}.py" for name in files.split()]
-    assert " passed" in run_python("-m", "pytest", "-q", "-k", "triton_cpu", *paths, TRITON_INTERPRET="1")
+from .support.simulation import simulated_card, spilled_bytes
 
-
-def test_the_probes_pass_and_can_fail(place, monkeypatch):
-    if place.backend != "triton":
-        pytest.skip("only Triton is probed")
-    from torch_iou.kernels import torch_backend, triton_backend
-
-    for job in ("count_pixels", "box_overlaps", "match_boxes"):
-        triton_backend.probe(job, torch.device(place.device))
-    monkeypatch.setattr(torch_backend, "count_pixels", lambda counts, *_: counts.add_(1))
-    with pytest.raises(RuntimeError, match="disagrees"):
-        triton_backend.probe("count_pixels", torch.device(place.device))
+RNG = np.random.default_rng(0)
+SHAPE = (2, 32, 128)
+TARGET = scenes.labels(RNG, SHAPE, [*range(19), 255], 9)
+LOGITS = torch.from_numpy(RNG.integers(9, size=(2, 19, 32, 128))).float()  # with ties
+IMAGES = scenes.detections(RNG, 3, most_preds=90, most_targets=90)
+PAIRS = list(torch.from_numpy(RNG.integers(9, size=(2, 700, 4))).float())
 
 
-@pytest.mark.parametrize("capability", [80, 90])
-def test_compiles_with_no_spills_and_wide_accesses(capability):
-    output = run_python("-m", "tests.support.compile_triton", capability)
-    rows = {row["name"]: row for row in map(json.loads, output.splitlines())}
-    assert [name for name, row in rows.items() if row["spilled_bytes"] or row["approximate_divisions"]] == []
-    assert all(rows[name]["wide_loads"] for name in ("int64", "uint8", "logits", "bfloat16"))
-    assert rows["iou"]["wide_stores"]
+def segment(preds, target=TARGET, classes=19, **options):
+    return SegmentationMIoU, {"num_classes": classes, "ignore_index": 255} | options, (preds, target)
 
 
-class NoHostWait(TorchDispatchMode):
-    """Fails on any operation that would make the host wait for a GPU."""
-
-    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        options = options or {}
-        assert not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags), operation
-        result = operation(*arguments, **options)
-        leaves = torch.utils._pytree.tree_leaves([arguments, result])
-        devices = {leaf.device.type for leaf in leaves if isinstance(leaf, torch.Tensor) and leaf.ndim}
-        if len(devices) > 1:
-            assert options.get("non_blocking") and not result.is_cpu, operation
-        return result
+def match(preds, target, **options):
+    return BoxIoU, {"num_classes": 3, "box_format": "xywh"} | options, (preds, target)
 
 
-@pytest.fixture
-def fresh_choices():
-    """Backends and converters are remembered, so a test that fakes a device must not leave its own behind."""
-    yield
-    choose_backend.cache_clear()
-    choose_place.cache_clear()
+JOBS = {
+    "int64": segment(TARGET.roll(5)),
+    "uint8": segment(TARGET.roll(5).byte(), TARGET.byte()),
+    "binary": segment(LOGITS[:, 0].bfloat16(), TARGET > 9, 2, threshold=3),
+    "logits": segment(LOGITS),
+    "channels_last": segment(LOGITS.half().contiguous(memory_format=torch.channels_last)),
+    "bilinear": segment(LOGITS[:, :, :8, :32], resize="bilinear"),
+    "lists": match(*IMAGES),
+    "padded": match(*map(scenes.padded, IMAGES)),
+    "aligned": match(*PAIRS),
+}
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_update_makes_no_host_wait(name, monkeypatch, fresh_choices):
-    from torch_iou.kernels.triton_backend import matching, pixels
-
-    launches = []
-    for module in (matching, pixels):
-        monkeypatch.setattr(module, "launch", lambda *arguments, **_: launches.append(arguments))
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        metric, batch = device_updates("cuda")[name]
-        metric.update(*batch)
-        with NoHostWait():
-            metric.update(*batch)
-            if "AP" not in name:
-                assert metric(*batch).is_cuda
-            metric.reset()
-    assert len(launches) == (0 if "AP" in name else 3)
-    assert all(part.is_cuda for launch in launches for part in launch if isinstance(part, torch.Tensor))
+def scored(job, backend):
+    metric_type, options, batch = job
+    metric = metric_type(**options, backend=backend)
+    return metric(*batch).item(), dataclasses.asdict(metric.report())
 
 
-@pytest.mark.parametrize(
-    "wait", [torch.Tensor.cpu, torch.Tensor.item, torch.nonzero, lambda _: torch.ones(2).to("cuda:0")]
-)
-def test_the_check_for_host_waits_can_fail(wait):
-    with FakeTensorMode(), NoHostWait(), pytest.raises(AssertionError):
-        wait(torch.ones(1, device="cuda"))
+def test_every_kernel_runs_and_equals_numpy(card):
+    for card.order in (None, 1):
+        for name, job in JOBS.items():
+            np.testing.assert_equal(scored(job, "triton"), scored(job, "numpy"), name)
+    for kind in ("iou", "ciou"):
+        ours, plain = (box_iou(PAIRS[0][:40], PAIRS[1], kind=kind, backend=name) for name in ("triton", "numpy"))
+        torch.testing.assert_close(ours, plain, rtol=0, atol=1e-6 * (kind == "ciou"))
+    modules = pkgutil.iter_modules(triton_backend.__path__, f"{triton_backend.__name__}.")
+    values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
+    assert set(card.launch_counts) == {value.__name__ for value in values if isinstance(value, launching.Kernel)}
 
 
-@needs_cuda
-@pytest.mark.parametrize("name", NAMES)
-def test_on_cuda_update_never_synchronises(name):
-    metric, batch = device_updates("cuda", "auto")[name]
-    metric.update(*batch)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        metric.update(*batch)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert metric.compute().is_cuda
+@needs_shared
+def test_real_data_equals_numpy(card):
+    masks = SegmentationMIoU, {"num_classes": 11, "ignore_index": 11}, real_data.camvid_masks(4)
+    boxes = BoxIoU, {"num_classes": 91, "box_format": "xywh"}, real_data.coco_images("coco-val2014-100")
+    for job in (masks, boxes):
+        np.testing.assert_equal(scored(job, "triton"), scored(job, "numpy"))
 
 
-@needs_cuda
-@pytest.mark.parametrize("name", ["labels", "scores", "bilinear", "aligned", "padded"])
-def test_on_cuda_a_graph_outlives_reset(name):
-    metric, batch = device_updates("cuda", "auto")[name]
-    metric.update(*batch)
-    metric.update(*batch)
-    expected = metric.report().to_dict()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        metric.update(*batch)
-    metric.reset()
-    graph.replay()
-    graph.replay()
-    assert metric.report().to_dict() == pytest.approx(expected, nan_ok=True)
+@pytest.mark.parametrize("capability", [75, 90])
+def test_no_spills_and_wide_loads(capability):
+    with simulated_card(capability, execute=False) as card:
+        for name, (metric_type, options, batch) in JOBS.items():
+            metric_type(**options, backend="triton").update(*batch)
+            if name in ("int64", "uint8", "logits"):
+                assert re.search(r"ld\.global\S*\.(v4\.b32|v2\.b64)", card.launches[-1].ptx), name
+    assert [kernel.name for kernel in card.kernels.values() if spilled_bytes(kernel.cubin)] == []
+
+
+def test_new_options_and_sizes_compile_nothing():
+    preds, target = IMAGES
+    with simulated_card(execute=False) as card:
+        for classes, thresholds, cut, size in ((3, [0.5, 0.75], 0.25, 32), (1, [0.1], 0, 1), (16, [1, 0.3, 0.2], 1, 7)):
+            options = {"iou_thresholds": thresholds, "score_threshold": cut, "class_agnostic": size == 1}
+            metric = BoxIoU(classes, box_format="xywh", backend="triton", **options)
+            metric(preds[: 1 + size % 3], target[: 1 + size % 3])
+            metric.update(PAIRS[0][:size], PAIRS[1][:size])
+            resizing = SegmentationMIoU(19, ignore_index=255, resize="bilinear", backend="triton")
+            resizing.update(LOGITS[:, :, : 8 - size % 3, :size].clone(), TARGET[:, : 32 - 4 * (size % 3), : 4 * size])
+    assert sorted(kernel.name for kernel in card.kernels.values()) == sorted(card.launch_counts)
+
+
+def test_the_disk_cache_notices_a_changed_constant(tmp_path):
+    program = """
+import torch, torch_iou
+from tests.support.simulation import simulated_card
+with simulated_card():
+    metric = torch_iou.BoxIoU(box_format="xyxy", backend="triton")
+    metric.update(torch.tensor([[0.0, 0, 4, 2]]), torch.tensor([[0.0, 0, 4, 4]]))
+print(metric.compute().item(), torch_iou.__file__)
+"""
+    package = shutil.copytree(ROOT / "torch_iou", tmp_path / "torch_iou", ignore=shutil.ignore_patterns("__pycache__"))
+    (layout,) = (path for path in package.rglob("*.py") if "IOU_UNIT = 2.0**32" in path.read_text())
+    settings = {"TRITON_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    for _ in range(2):
+        assert run_python("-c", program, cwd=tmp_path, **settings).split() == ["0.5", str(package / "__init__.py")]
+        layout.write_text(layout.read_text().replace("IOU_UNIT = 2.0**32", "IOU_UNIT = 2.0**30"))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -55,11 +54,8 @@ class HostArrays:
             arrays = [self.xp.widen(array) for array in arrays]
         return self.xp.concatenate(arrays)
 
-    def starts(self, sizes: Sequence[int]) -> Array:
-        return self.convert(np.array([0, *accumulate(sizes)], np.int64))
-
-    def even_starts(self, images: int, size: int) -> Array:
-        return np.arange(images + 1, dtype=np.int64) * size
+    def settle(self) -> None:
+        """Wait until what was just made on the device is ready for every stream."""
 
 
 HOST = HostArrays()

@@ -1,4 +1,4 @@
-"""Choosing kernels, and falling back when the tuned ones do not work."""
+"""Choosing kernels, and falling back when a tuned one cannot be built."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal
 
+from ..kernels.building import BuildError, build
 from .options import one_of
 
 BackendName = Literal["auto", "numpy", "torch", "numba", "triton"]
@@ -30,32 +31,38 @@ class Backend:
         self.takes_tensors = name in ("torch", "triton")
         self._may_fall_back = automatic and name in _PLAIN
         self._kernels: dict[str, Callable[..., Any]] = {}
+        self._warned: set[str] = set()
 
     def run(self, job: str, *arguments: Any) -> Any:
-        name, may_fall_back = self.name, self._may_fall_back  # another thread may fall back meanwhile
         try:
-            return (self._kernels.get(job) or self._load(job, arguments[0]))(*arguments)
-        except Exception as error:
-            if not may_fall_back or "MemoryError" in type(error).__name__:
+            return (self._kernels.get(job) or self._load(job))(*arguments)
+        except BuildError as error:
+            if not self._may_fall_back:
                 raise
-            # A kernel is built before it writes, so the job can start again. If it fails again, the input is at fault.
-            plain = _PLAIN[name]
-            result = getattr(_module(plain), job)(*arguments)
-            cause = " ".join(str(error).split())[:300]
-            message = f"torch_iou cannot use {name}, and falls back to the slower {plain} backend. "
-            self.name, self._may_fall_back, self._kernels = plain, False, {}
-            warnings.warn(f"{message}{type(error).__name__}: {cause}", RuntimeWarning, stacklevel=2)
-            return result
+            self._warn(error)
+        return getattr(_module(_PLAIN[self.name]), job)(*arguments)
 
-    def _load(self, job: str, sample: Any) -> Callable[..., Any]:
+    def _load(self, job: str) -> Callable[..., Any]:
         try:
-            module = _module(self.name)
-        except ImportError as error:
-            raise ImportError(f"The {self.name} backend cannot load ({error}). Run: pip install {self.name}") from error
-        if self._may_fall_back and hasattr(module, "probe"):
-            module.probe(job, sample.device)
+            module = build(lambda: _module(self.name), lambda: self.name)
+        except BuildError as error:
+            if not self._may_fall_back:
+                raise ImportError(
+                    f"The {self.name} backend cannot load ({error}). Run: pip install {self.name}"
+                ) from error
+            self._warn(error)
+            module = _module(_PLAIN[self.name])
         self._kernels[job] = kernel = getattr(module, job)
         return kernel  # type: ignore[no-any-return]
+
+    def _warn(self, error: BuildError) -> None:
+        cause = " ".join(str(error).split())[:300]
+        if cause not in self._warned:
+            self._warned.add(cause)
+            message = (
+                f"torch_iou cannot use {self.name} here, and falls back to the slower {_PLAIN[self.name]} backend. "
+            )
+            warnings.warn(message + cause, RuntimeWarning, stacklevel=3)
 
 
 @cache

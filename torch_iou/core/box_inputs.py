@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,8 +68,8 @@ class Packed(NamedTuple):
     box_format: int
     padded: bool
 
-    def boxes(self, arrays: HostArrays) -> Boxes:
-        starts = arrays.even_starts(len(self.sizes), self.sizes[0]) if self.padded else arrays.starts(self.sizes)
+    def boxes(self) -> Boxes:
+        starts = np.array([0, *accumulate(self.sizes)], np.int64)
         return Boxes(self.coordinates, self.fields[0], self.fields[1], starts, self.box_format, self.padded)
 
 
@@ -104,8 +104,10 @@ def pack_images(
     return sides[0], sides[1]
 
 
-def pack_aligned(arrays: HostArrays, preds: Any, target: Any, formats: Sequence[str | None]) -> tuple[Boxes, Boxes]:
-    """Each row becomes an image of one box."""
+def pack_aligned(
+    arrays: HostArrays, preds: Any, target: Any, formats: Sequence[str | None]
+) -> tuple[Array, Array, tuple[int, int]]:
+    """Both sides as [N, 4], and their formats."""
     if any(isinstance(side, list | tuple) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
         raise ValueError("A list of images needs a dict for each, with boxes and labels, not the boxes alone.")
     predicted, true = _coordinates(arrays, preds, "preds"), _coordinates(arrays, target, "target")
@@ -114,11 +116,8 @@ def pack_aligned(arrays: HostArrays, preds: Any, target: Any, formats: Sequence[
             f"Bare boxes are compared row by row, but preds has shape {list(predicted.shape)} and target has shape "
             f"{list(true.shape)}. To have boxes matched, pass a list with a dict of boxes and labels for each image."
         )
-    starts = arrays.even_starts(math.prod(true.shape[:-1]), 1)
-    return (
-        Boxes(predicted.reshape(-1, 4), None, None, starts, _shared_format("preds", [preds], formats[0]), False),
-        Boxes(true.reshape(-1, 4), None, None, starts, _shared_format("target", [target], formats[1]), False),
-    )
+    codes = _shared_format("preds", [preds], formats[0]), _shared_format("target", [target], formats[1])
+    return predicted.reshape(-1, 4), true.reshape(-1, 4), codes
 
 
 def _shared_format(side: str, parts: Sequence[Any], box_format: str | None) -> int:

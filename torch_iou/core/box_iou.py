@@ -54,14 +54,16 @@ class BoxIoUScorer(Scorer):
         self._rules: dict[tuple[Any, Any], MatchRules] = {}
 
     def add(self, counts: Array, backend: Backend, arrays: HostArrays, preds: Any, target: Any) -> None:
-        if holds_images(preds) or holds_images(target):
-            packed = pack_images(arrays, preds, target, self.formats, self._fields)
-            if not packed[0].sizes:
-                return
-            predicted, true = packed[0].boxes(arrays), packed[1].boxes(arrays)
-        else:
-            predicted, true = pack_aligned(arrays, preds, target, self.formats)
-        key = arrays.device, "none" if predicted.extra is None else dtype_name(predicted.extra.dtype)
+        if not (holds_images(preds) or holds_images(target)):
+            pairs = pack_aligned(arrays, preds, target, self.formats)
+            backend.run("match_aligned", counts, *pairs, self._match_rules(arrays, None))
+            return
+        predicted, true = (side.boxes() for side in pack_images(arrays, preds, target, self.formats, self._fields))
+        if len(true.starts) > 1:
+            backend.run("match_boxes", counts, predicted, true, self._match_rules(arrays, predicted.extra))
+
+    def _match_rules(self, arrays: HostArrays, scores: Array | None) -> MatchRules:
+        key = arrays.device, "none" if scores is None else dtype_name(scores.dtype)
         if key not in self._rules:
             self._rules[key] = MatchRules(
                 arrays.convert(np.array(self.thresholds)),
@@ -70,7 +72,11 @@ class BoxIoUScorer(Scorer):
                 self.num_classes or 0,
                 self.class_agnostic,
             )
-        backend.run("match_boxes", counts, predicted, true, self._rules[key])
+            arrays.settle()
+        return self._rules[key]
+
+    def merge_batch(self, counts: Array, batch: Array, backend: Backend, arrays: HostArrays) -> Array:
+        return backend.run("merge_box_batch", counts, batch, self._columns)
 
     def _rows(self, counts: Array) -> Array:
         return counts[layout.BOX_ROWS :].reshape(-1, self._columns)

@@ -79,7 +79,12 @@ class SegmentationScorer(Scorer):
         preds, target = (side._replace(table=arrays.convert(side.table)) for side in self.labels.tables()[:2])
         tables = LabelTables(preds, target, self.num_classes)
         self._constants[arrays.device] = constants = tables, arrays.convert(self._in_means)
+        arrays.settle()
         return constants
+
+    def merge_batch(self, counts: Array, batch: Array, backend: Backend, arrays: HostArrays) -> Array:
+        in_means = (self._constants.get(arrays.device) or self._copy_constants(arrays))[1]
+        return backend.run("merge_pixel_batch", counts, batch, in_means)
 
     def add(
         self, counts: Array, backend: Backend, arrays: HostArrays, preds: Any, target: Any, mask: Any = None

@@ -32,10 +32,11 @@ def key_value(key: int) -> float:
     return float(np.int64(bits).view(np.float64))
 
 
-def add_counts(total: Array, part: Array) -> None:
-    """Merge one host state into another, in place."""
-    np.maximum(total[:EXTREMES], part[:EXTREMES], out=total[:EXTREMES])
-    total[EXTREMES:] += part[EXTREMES:]
+def add_counts(total: Array, parts: Array) -> None:
+    """Merge one host state, or several as rows, into another, in place."""
+    for part in np.atleast_2d(parts):
+        np.maximum(total[:EXTREMES], part[:EXTREMES], out=total[:EXTREMES])
+        total[EXTREMES:] += part[EXTREMES:]
 
 
 class Lookup(NamedTuple):
@@ -94,7 +95,7 @@ class Boxes(NamedTuple):
     coordinates: Array  # [N, 4]
     labels: Array | None  # [N]
     extra: Array | None  # [N]: scores of predictions, crowd flags of targets
-    starts: Array  # [B + 1] int64: image i holds rows starts[i]:starts[i + 1]
+    starts: Array  # [B + 1] int64, on the host: image i holds rows starts[i]:starts[i + 1]
     box_format: int
     padded: bool  # rows labelled -1 are not boxes
 

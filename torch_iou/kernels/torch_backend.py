@@ -18,3 +18,7 @@ def box_overlaps(*arguments: Any) -> Any:
 
 def match_boxes(counts: Tensor, *arguments: Any) -> None:
     matching.match_boxes(torch_ops, counts[0], *arguments)
+
+
+def match_aligned(counts: Tensor, *arguments: Any) -> None:
+    matching.match_aligned(torch_ops, counts[0], *arguments)

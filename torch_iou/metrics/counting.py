@@ -17,6 +17,8 @@ from ..kernels.layout import EXTREMES, Array, add_counts
 from .base import Metric, ReportType, scalar
 from .placement import place
 
+_MOST_COPIES = 16
+
 
 class CountingMetric(Metric[ReportType]):
     """Each device that has seen a batch keeps counts of its own, which never move, so CUDA graphs stay valid."""
@@ -47,14 +49,16 @@ class CountingMetric(Metric[ReportType]):
         if not scored:
             self._scorer.add(counts, backend, arrays, *batch)
             return None
-        own = arrays.xp.zeros_like(counts)
+        own = np.zeros_like(counts) if arrays.device is None else counts.new_zeros(min(len(counts), 4), counts.shape[1])
         self._scorer.add(own, backend, arrays, *batch)
         if arrays.device is None:
             add_counts(counts, own)
             return scalar(math.nan if own[:EXTREMES].any() else float(self._scorer.headline(own, arrays)), device)
-        torch.maximum(counts[:, :EXTREMES], own[:, :EXTREMES], out=counts[:, :EXTREMES])
-        counts[:, EXTREMES:] += own[:, EXTREMES:]
+        if backend.name == "triton":
+            return self._scorer.merge_batch(counts, own, backend, arrays)
         own = _fold(own)
+        torch.maximum(counts[0, :EXTREMES], own[:EXTREMES], out=counts[0, :EXTREMES])
+        counts[0, EXTREMES:] += own[EXTREMES:]
         return torch.where(own[:EXTREMES].any(), math.nan, self._scorer.headline(own, arrays).float())
 
     def _make_counts(self, device: torch.device | None) -> Array:
@@ -63,7 +67,7 @@ class CountingMetric(Metric[ReportType]):
         else:
             # GPU programs add into different copies, so that their atomics seldom collide.
             copies = (
-                max(1, min(16, (1 << 21) // self._scorer.size))
+                max(1, min(_MOST_COPIES, (1 << 21) >> self._scorer.size.bit_length()))
                 if device.type == "cuda" or self.backend == "triton"
                 else 1
             )

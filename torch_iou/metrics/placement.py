@@ -69,8 +69,9 @@ class ToTensors(HostArrays):
             tensors = [torch_ops.widest_float(tensor) for tensor in tensors]  # torch would round integers to fit a half
         return torch.cat(tensors)
 
-    def even_starts(self, images: int, size: int) -> Array:
-        return torch.arange(images + 1, device=self.device) * size
+    def settle(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.current_stream(self.device).synchronize()
 
 
 def _joined_by_torch(values: Sequence[Any]) -> Tensor | None:

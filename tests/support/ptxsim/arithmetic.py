@@ -105,6 +105,9 @@ def _doubled(kind):
 
 
 def _float_operation(name, options, kind):
+    if "ftz" in options:
+        function = _float_operation(name, options - {"ftz"}, kind)
+        return function and (lambda *sources: floats.flushed(function(*map(floats.flushed, sources))))
     if name in ("min", "max") and options <= {"NaN", "abs", "xorsign"}:
         function = partial(_extreme, floats.extreme(name, "NaN" in options), options)
     elif name in FLOAT and options <= {"rn"}:

@@ -21,6 +21,11 @@ def to_bfloat16(values):
     return np.where(values != values, 0x7FFF, bits + 0x7FFF + (bits >> 16 & 1) >> 16).astype("u2")
 
 
+def flushed(values):
+    """Subnormal values become zeros of their sign."""
+    return np.where(abs(values) < np.finfo(values.dtype).tiny, values * 0, values)
+
+
 def extreme(name, keeps_nan):
     """PTX's min or max, in which -0 is less than +0."""
     choose = {"min": (np.fmin, np.minimum), "max": (np.fmax, np.maximum)}[name][keeps_nan]

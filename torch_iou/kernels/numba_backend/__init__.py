@@ -1,8 +1,9 @@
 """The CPU kernels: threaded, vectorised and cached on disk."""
 
+from .aligned import match_aligned
 from .matching import match_boxes
 from .overlaps import box_overlaps
 from .pixels import count_pixels
 from .sweep import sweep_detections
 
-__all__ = ["box_overlaps", "count_pixels", "match_boxes", "sweep_detections"]
+__all__ = ["box_overlaps", "count_pixels", "match_aligned", "match_boxes", "sweep_detections"]

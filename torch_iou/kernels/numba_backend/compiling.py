@@ -2,33 +2,50 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from .. import geometry, layout
+from ..building import BuildError, build, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No kernel allocates, so none needs reference counts, whose atomics would tax every slice.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_SOURCES = sorted([*Path(__file__).parent.glob("*.py"), Path(geometry.__file__), Path(layout.__file__)])
-_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+_DIGEST = source_digest(__file__)
+
+
+class _DiskCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so a damaged one is emptied and a full one is done without."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return build(partial(super().load_overload, signature, context), lambda: (self, signature))
+        except BuildError:
+            with suppress(BuildError):
+                build(self.flush, lambda: self)
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(BuildError):
+            build(partial(super().save_overload, signature, compiled), lambda: self)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that Python calls."""
-    # Numba's cache notices edits to a kernel's own file only. The name keys it to the helpers too.
-    function.__qualname__ += f"_{_DIGEST:08x}"
-    try:
-        compiled: Callable[..., Any] = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
-    except RuntimeError:  # nowhere to write a cache
-        compiled = numba.njit(function, nogil=True, **_OPTIONS)
-    return compiled
+    function.__qualname__ += f"_{_DIGEST}"  # Numba's cache notices edits to a kernel's own file only
+    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # nowhere to write a cache
+        dispatcher._cache = _DiskCache(function)
+    compile_for = dispatcher.compile
+    dispatcher.compile = lambda signature: build(partial(compile_for, signature), lambda: (function, signature))
+    return dispatcher  # type: ignore[no-any-return]
 
 
 def inlined(function: Function) -> Function:

@@ -13,7 +13,7 @@ from ..layout import Array, Boxes, MatchRules
 from ..numpy_ops import widest_float
 from . import simd
 from .compiling import helper, inlined, kernel
-from .faults import note_extremes
+from .faults import charge_box, screen_box
 from .overlaps import box_at, repeated_box
 from .simd import LANES, load, where
 
@@ -67,18 +67,12 @@ def _read_image(
         x1, y1, x2, y2 = corners(
             coordinates[row, 0], coordinates[row, 1], coordinates[row, 2], coordinates[row, 3], box_format
         )
-        fault, culprit = -1, 0.0
         if len(labels) and not (0 <= label < label_limit and np.floor(label) == label):
-            fault, culprit = layout.BAD_TARGET_LABEL if is_target else layout.BAD_PRED_LABEL, label
-        elif not math.isfinite(x1 + y1 + x2 + y2):
-            fault, culprit = layout.BAD_TARGET_BOX if is_target else layout.BAD_PRED_BOX, x1 + y1 + x2 + y2
-        elif is_target and min(x2 - x1, y2 - y1) < 0:
-            fault, culprit = layout.INVERTED_TARGET, min(x2 - x1, y2 - y1)
+            charge_box(counts, layout.BAD_TARGET_LABEL if is_target else layout.BAD_PRED_LABEL, label)
+        elif not screen_box(counts, (x1, y1, x2, y2), is_target):
+            continue
         elif not is_target and value != value:
-            fault, culprit = layout.BAD_SCORE, value
-        if fault >= 0:
-            counts[layout.EXTREMES + fault] += 1
-            note_extremes(counts, fault, culprit)
+            charge_box(counts, layout.BAD_SCORE, value)
         elif not is_target and value < score_threshold:
             counts[layout.LOW_SCORES] += 1
         else:

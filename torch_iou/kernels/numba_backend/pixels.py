@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..axes import channels_last, fold_axes
-from ..layout import FLOAT16, Array, LabelTables, Reading, add_counts
+from ..layout import FLOAT16, Array, LabelTables, Reading
 from ..portable.resizing import linear_taps, nearest_sources
-from ..threads import share_out, thread_limit
 from .compiling import inlined, kernel
 from .counting import PIECE, count_piece
 from .label_blocks import BLOCK
 from .memory import element, scratch
 from .scores import predict, predict_between, stretch
+from .sharing import count_pieces
 from .simd import LANES
 
 _STRETCHED_SCORES = 1 << 15  # floats in the two stretched rows of a bilinear piece
-_BYTES_PER_THREAD = 1 << 21  # less work than this does not repay waking a thread
 
 
 def count_pixels(
@@ -93,18 +92,12 @@ def _run(
 ) -> None:
     planes, rows, columns = target.shape
     pieces = planes * rows * -(-columns // width)
-    if cost < 2 * _BYTES_PER_THREAD:
-        count(counts, preds, target, mask, lookup, width, 0, pieces, *extra)
-        return
-    threads = min(thread_limit(), cost // _BYTES_PER_THREAD, 1 + cost // (8 * counts.nbytes))
-    private = [counts, *(np.zeros(len(counts), np.int64) for _ in range(threads - 1))]
-    share_out(
-        lambda thread, start, stop: count(private[thread], preds, target, mask, lookup, width, start, stop, *extra),
+    count_pieces(
+        lambda counts, first, stop: count(counts, preds, target, mask, lookup, width, first, stop, *extra),
+        counts,
         pieces,
-        threads,
+        cost,
     )
-    for part in private[1:]:
-        add_counts(counts, part)
 
 
 def _count_each_nearest(

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .. import layout
 from ..geometry import Box, corners, iou, share_inside
 from ..layout import Array, Boxes, MatchRules
@@ -52,6 +54,14 @@ def match_boxes(xp: Any, counts: Array, preds: Boxes, target: Boxes, rules: Matc
         tally(predicted, first + layout.EXCUSED_PREDS, (pred_iou < threshold) & (in_crowd >= threshold))
 
 
+def match_aligned(
+    xp: Any, counts: Array, preds: Array, target: Array, formats: tuple[int, int], rules: MatchRules
+) -> None:
+    starts = np.arange(len(target) + 1)
+    sides = (Boxes(boxes, None, None, starts, code, False) for boxes, code in zip((preds, target), formats, strict=True))
+    match_boxes(xp, counts, *sides, rules)
+
+
 def screen_boxes(xp: Any, counts: Array, boxes: Boxes, label_limit: float, is_target: bool) -> Array:
     """Count the bad values of float `boxes`, and return which rows are sound boxes."""
     coordinates, labels = boxes.coordinates, boxes.labels
@@ -88,7 +98,7 @@ def _side(xp: Any, counts: Array, boxes: Boxes, label_limit: float, is_target: b
         labels = xp.full_like(box[4], -1)
     if extra is None:
         extra = xp.full_like(box[4], 0 if is_target else xp.inf)
-    sizes = boxes.starts[1:] - boxes.starts[:-1]
+    sizes = xp.like(boxes.starts[1:] - boxes.starts[:-1], labels)
     return _subset(Side(box, labels, extra, xp.repeat(xp.arange(len(sizes), sizes), sizes)), sound)
 
 

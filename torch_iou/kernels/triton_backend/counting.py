@@ -1,29 +1,54 @@
-"""Counting a tile of label pairs, with one atomic for each run of equal pairs."""
+"""Counting a tile of label pairs, with about one atomic for each run of equal pairs."""
 
 import triton
 import triton.language as tl
+from torch import Tensor
 
+from ..layout import LabelTables
 from .faults import note_extremes
 from .shared import layout
 
+_MOST_BINS = 64
+
+
+def tally_arguments(counts: Tensor, tables: LabelTables) -> tuple[object, ...]:
+    """The last arguments of a kernel that calls `count_tile`."""
+    preds, target, classes = tables
+    cells = (classes + 2) ** 2
+    bins = 1 << (cells - 1).bit_length() if cells <= _MOST_BINS else 0
+    lookups = [(lookup.table, lookup.low, lookup.table.shape[0] - 1) for lookup in (preds, target)]
+    return counts, counts.shape[0], classes, *lookups, bins
+
 
 @triton.jit
-def look_up(values: tl.tensor, table: tl.tensor, LOOKUP: tl.constexpr) -> tl.tensor:
-    """`LOOKUP` is a `layout.Lookup` with the table's length in the table's place."""
+def gather_int16(pointers: tl.tensor) -> tl.tensor:
+    """`tl.load` would first move the pointers to other threads, through shared memory, and the values back."""
+    return tl.inline_asm_elementwise("ld.global.nc.s16 $0, [$1];", "=r,l", [pointers], tl.int32, True, 1)
+
+
+@triton.jit
+def _look_up(values: tl.tensor, lookup: tl.tuple) -> tl.tensor:
+    """`lookup` is a table, its lowest value and its last index. A value below it wraps round, to above it."""
+    table, low, last = lookup
     if values.dtype.is_floating():
-        small = tl.abs(values) < 2.0**30
-        numbers = tl.where(small, values, 0.0).to(tl.int32)
-        numbers = tl.where(small & (numbers.to(values.dtype) == values), numbers, 1 << 30)
+        numbers = tl.where(tl.abs(values) < 2.0**30, values, 0.0).to(tl.int32)
+        values = tl.where(numbers.to(values.dtype) == values, numbers, 1 << 30)
     elif values.dtype.primitive_bitwidth < 32:
-        numbers = values.to(tl.int32)
-    elif values.dtype.is_int_signed():  # the range is checked before narrowing
-        numbers = tl.where((values > -(1 << 30)) & (values < 1 << 30), values.to(tl.int32), 1 << 30)
+        values = values.to(tl.int32)
+    elif values.dtype.is_int_unsigned():
+        values = tl.minimum(values, 1 << 30).to(tl.int32)
+    steps = (values - low).to(tl.uint64 if values.dtype == tl.int64 else tl.uint32)
+    return gather_int16(table + tl.minimum(steps, tl.cast(last, steps.dtype)).to(tl.int32))
+
+
+@triton.jit
+def _columns(tile: tl.tensor) -> tl.tuple:
+    """The columns of a [lanes, width] tile, so that each thread holds one row in its registers."""
+    if tile.shape[1] == 1:
+        return (tl.reshape(tile, [tile.shape[0]]),)
     else:
-        numbers = tl.where(values < 1 << 30, values.to(tl.int32), 1 << 30)
-    steps = numbers - LOOKUP[3]
-    direct = (steps >= 0) & (steps < LOOKUP[2])
-    looked_up = tl.load(table + tl.minimum(tl.maximum(numbers - LOOKUP[1], 0), LOOKUP[0] - 1), ~direct, other=0)
-    return tl.where(direct, steps + LOOKUP[4], looked_up.to(tl.int32))
+        left, right = tl.split(tl.reshape(tile, [tile.shape[0], 2, tile.shape[1] // 2]).permute(0, 2, 1))
+        return _columns(left) + _columns(right)
 
 
 @triton.jit
@@ -33,39 +58,51 @@ def _larger(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _add_runs(matrix: tl.tensor, cells: tl.tensor) -> None:
-    """`cells` is 1-D, and negative where there is nothing to count."""
-    last: tl.constexpr = cells.shape[0] - 1
-    position = tl.arange(0, cells.shape[0])
-    begins = cells != tl.gather(cells, tl.maximum(position - 1, 0), 0)
-    ends = (cells != tl.gather(cells, tl.minimum(position + 1, last), 0)) | (position == last)
-    run_start = tl.associative_scan(tl.where(begins, position, 0), 0, _larger)
-    tl.atomic_add(matrix + cells, (position - run_start + 1).to(tl.int64), ends & (cells >= 0), sem="relaxed")
+    """`cells` is [lanes, width], and negative where there is nothing to count.
+
+    Each lane merges the runs of its own row. Then the lanes of each warp merge the runs that they end with.
+    """
+    columns = _columns(cells)
+    length = tl.full([cells.shape[0]], 1, tl.int32)
+    for x in tl.static_range(cells.shape[1] - 1):
+        ends = columns[x] != columns[x + 1]
+        tl.atomic_add(matrix + columns[x], length.to(tl.int64), ends & (columns[x] >= 0), sem="relaxed")
+        length = tl.where(ends, 1, length + 1)
+
+    cell = tl.reshape(columns[cells.shape[1] - 1], [cells.shape[0] // 32, 32])
+    length = tl.reshape(length, cell.shape)
+    lane = tl.broadcast_to(tl.arange(0, 32)[None, :], cell.shape)
+    begins = cell != tl.gather(cell, tl.maximum(lane - 1, 0), 1)
+    ends = (cell != tl.gather(cell, tl.minimum(lane + 1, 31), 1)) | (lane == 31)
+    total = tl.cumsum(length, 1)
+    length = total - tl.associative_scan(tl.where(begins, total - length, 0), 1, _larger)
+    cell, length = tl.ravel(tl.where(ends, cell, -1)), tl.ravel(length)
+    tl.atomic_add(matrix + cell, length.to(tl.int64), cell >= 0, sem="relaxed")
 
 
 @triton.jit
 def count_tile(
-    counts: tl.tensor,
     preds: tl.tensor,
     target: tl.tensor,
-    columns: tl.tensor,
-    rows: tl.tensor,
+    counted: tl.tensor,
     inside: tl.tensor,
-    CLASSES: tl.constexpr,
+    tally: tl.tuple,
+    BINS: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    """`columns` and `rows` are the codes of the values `preds` and `target`."""
-    bad_target, bad_pred = inside & (rows > CLASSES), inside & (rows < CLASSES) & (columns > CLASSES)
-    if tl.max((bad_target | bad_pred).to(tl.int32)) > 0:
-        note_extremes(counts, layout.BAD_TARGET_LABEL, target, bad_target)
-        note_extremes(counts, layout.BAD_PRED_LABEL, preds, bad_pred)
-    matrix = counts + layout.EXTREMES
-    cells = tl.where(inside, rows * (CLASSES + 2) + columns, -1)
-    if CLASSES == 2:  # every program would collide on four cells, so they are summed first, as 16-bit fields
-        plain = inside & (rows < 2) & (columns < 2)
-        fields = tl.sum(plain.to(tl.int64) << ((rows * 2 + columns) & 3) * 16)
-        field = tl.arange(0, 4)
-        tl.atomic_add(matrix + field // 2 * 4 + field % 2, (fields >> field * 16) & 0xFFFF, sem="relaxed")
-        cells = tl.where(plain, -1, cells)
-        if tl.max(cells) >= 0:
-            _add_runs(matrix, tl.ravel(cells))
+    """Count a tile of stored values. Each of `LANES` threads merges runs in an equal share of it, in row order."""
+    counts, copies, classes, pred_lookup, target_lookup = tally
+    counts += (tl.program_id(0) & (copies - 1)) * (layout.EXTREMES + (classes + 2) * (classes + 2))
+    columns, rows = _look_up(preds, pred_lookup), _look_up(target, target_lookup)
+    if counted is not None:
+        rows = tl.where(counted != 0, rows, classes)
+    if tl.max(tl.maximum(rows, columns)) > classes:
+        note_extremes(counts, layout.BAD_TARGET_LABEL, target, inside & (rows > classes))
+        note_extremes(counts, layout.BAD_PRED_LABEL, preds, inside & (rows < classes) & (columns > classes))
+    cells, matrix = tl.where(inside, rows * (classes + 2) + columns, -1), counts + layout.EXTREMES
+    if BINS:  # with so few cells, the atomics of noise would queue on each
+        cells = tl.reshape(cells, [cells.numel], can_reorder=True)
+        totals = tl.histogram(cells, BINS, cells >= 0)
+        tl.atomic_add(matrix + tl.arange(0, BINS), totals.to(tl.int64), totals > 0, sem="relaxed")
     else:
-        _add_runs(matrix, tl.ravel(cells))
+        _add_runs(matrix, tl.reshape(cells, [LANES, cells.numel // LANES]))

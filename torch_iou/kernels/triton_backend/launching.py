@@ -1,18 +1,66 @@
-"""Starting a Triton kernel."""
+"""Building and starting Triton kernels."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 import triton
 
+from ..building import build, source_digest
 
-def launch(kernel: Any, programs: int, device: torch.device, *arguments: Any, **constants: Any) -> None:
-    if device.type != "cuda" and not triton.knobs.runtime.interpret:
+DEVICE_TYPE = "cuda"  # the tests' simulator takes CPU tensors
+_DIGEST = source_digest(__file__)
+
+
+class Kernel(triton.JITFunction):  # type: ignore[misc]
+    @property
+    def cache_key(self) -> str:
+        return f"{super().cache_key}{_DIGEST}"
+
+
+def kernel(*varying: str) -> Callable[[Callable[..., None]], Kernel]:
+    """Mark a function that the host launches. No value of a `varying` argument compiles it again."""
+    return partial(Kernel, do_not_specialize=varying)
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    programs: int
+    warps: int
+    arguments: tuple[Any, ...]  # constants included
+
+
+def run(device: torch.device, *launches: Launch) -> None:
+    """All are built before the first starts, so a job that cannot be built has written nothing."""
+    if device.type != DEVICE_TYPE:
         raise ValueError(f"The triton backend takes CUDA tensors, but the input is on {device}. Use backend='auto'.")
-    if programs:
-        # Triton launches on the current device, not the tensor's. A fused multiply-add would round differently
-        # from the other backends, and so could move a match that lies exactly at a threshold.
-        with torch.cuda.device(device.index if device.type == "cuda" else -1):
-            kernel[(programs,)](*arguments, **constants, enable_fp_fusion=False)
+    with torch.cuda.device(device.index if device.type == "cuda" else -1):  # Triton launches on the current device
+        for start, arguments in [(_built(launch), launch.arguments) for launch in launches if launch.programs]:
+            start(*arguments)
+
+
+def _built(launch: Launch) -> Callable[..., None]:
+    return build(partial(_compile, *launch), partial(_variant, launch))
+
+
+def _compile(kernel: Kernel, programs: int, warps: int, arguments: tuple[Any, ...]) -> Callable[..., None]:
+    # A fused multiply-add would round differently from the other backends, and so could move a match that lies
+    # exactly at a threshold.
+    compiled = kernel.run(*arguments, grid=None, warmup=True, num_warps=warps, enable_fp_fusion=False)
+    start: Callable[..., None] = compiled[programs, 1, 1]
+    return start
+
+
+def _variant(launch: Launch) -> tuple[Any, ...]:
+    """The kernel, device, dtypes and constants."""
+    pairs = zip(launch.kernel.params, launch.arguments, strict=True)
+    return launch.kernel, *(value if parameter.is_constexpr else _kind(value) for parameter, value in pairs)
+
+
+def _kind(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_kind, value))
+    return (value.device, value.dtype) if isinstance(value, torch.Tensor) else type(value)

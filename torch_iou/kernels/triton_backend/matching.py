@@ -1,280 +1,278 @@
-"""One-to-one box matching: one program for each image, in rounds that pair the boxes which choose each other."""
+"""One-to-one box matching, in three steps. Only the last touches the counts.
 
+1. Many programs fill the table of `partners`.
+2. In a few rounds, a warp for each box chooses its best partner, if it needs one. That settles nearly all.
+3. A program for each image follows chains of choices through the rest, so ties cost no further rounds, and tallies.
+"""
+
+import numpy as np
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from .. import torch_ops
 from ..layout import Boxes, MatchRules
-from . import ops
-from .faults import note_extremes
-from .launching import launch
+from . import partners
+from .box_tally import (
+    ABSENT,
+    CROWD,
+    LOW_SCORE,
+    SOUND,
+    charge,
+    load_float,
+    read_boxes,
+    row_width,
+    tally_faults,
+    tally_preds,
+    tally_targets,
+)
+from .launching import Launch, kernel, run
+from .partners import CHOICES, CHOOSER, GROUP, LABEL, NOBODY, OVERLAP, STATUS, box_at, doubles, integers, is_matched
 from .shared import XP, geometry, layout
 
-TILE = tl.constexpr(32)
-# Each box has a record of float64 working values: x1, y1, x2, y2, area, and these. A group is NaN where it does not
-# apply: boxes of one GROUP may still match, and a prediction may lie in a target of its CROWD_GROUP.
-GROUP, CROWD_GROUP, LABEL, MATCH_IOU, CHOICE, CHOICE_IOU, RECORD = map(tl.constexpr, range(5, 12))
+_READERS = 128
+_FINISHING_WARPS = 8
+
+
+def _rounds(most_matches: int) -> int:
+    """A round about halves the boxes that wait, and costs as much as a dozen links of a chain."""
+    return max(1, most_matches.bit_length() - 5)
 
 
 def match_boxes(counts: Tensor, preds: Boxes, target: Boxes, rules: MatchRules) -> None:
-    sides = [
-        (
-            *(None if part is None else part.contiguous() for part in side[:4]),
-            counts.new_empty((side.coordinates.shape[0], RECORD.value), dtype=torch.float64),
-        )
-        for side in (preds, target)
-    ]
-    launch(
-        _match_image,
-        preds.starts.shape[0] - 1,
+    images, num_preds = len(preds.starts) - 1, preds.coordinates.shape[0]
+    boxes = num_preds + target.coordinates.shape[0]
+    if preds.padded and target.padded:
+        most = num_preds // images, (boxes - num_preds) // images
+        starts = None
+    else:
+        host_starts = np.stack([preds.starts, target.starts + num_preds]).astype(np.int32)
+        most = (host_starts[:, 1:] - host_starts[:, :-1]).max(1).tolist()
+        starts = torch_ops.like(host_starts, counts)
+    batch = counts.new_empty((partners.TABLE_ROWS, boxes), dtype=torch.float64), boxes, starts, images, num_preds
+    columns = [None if part is None else part.contiguous() for side in (preds, target) for part in side[:3]]
+    forms = preds.box_format, preds.padded, target.box_format, target.padded
+    reading = *batch, *columns, rules.score_threshold, rules.label_limit, rules.class_agnostic, *forms, _READERS
+    rounds, thresholds = _rounds(min(most)), rules.thresholds
+    tally = counts, *counts.shape, thresholds, thresholds.shape[0], rules.num_classes
+    run(
         counts.device,
-        counts,
-        *sides[0],
-        *sides[1],
-        rules.thresholds,
-        COPIES=counts.shape[0],
-        SIZE=counts.shape[1],
-        PRED_FORM=(preds.box_format, preds.padded),
-        TARGET_FORM=(target.box_format, target.padded),
-        THRESHOLDS=rules.thresholds.shape[0],
-        SCORE_THRESHOLD=rules.score_threshold,
-        LABEL_LIMIT=rules.label_limit,
-        CLASSES=rules.num_classes,
-        AGNOSTIC=rules.class_agnostic,
+        Launch(_read_images, images * -(-max(most) // _READERS), _READERS // 32, reading),
+        *(Launch(_choose, boxes, 1, (*batch[:2], number % 2)) for number in range(rounds)),
+        Launch(_finish_images, images, _FINISHING_WARPS, (*batch, rounds % 2, *tally, 32 * _FINISHING_WARPS)),
     )
 
 
 @triton.jit
-def _load_float(pointers: tl.tensor, inside: tl.tensor) -> tl.tensor:
-    return ops.widen(tl.load(pointers, inside, other=0)).to(tl.float64)
-
-
-@triton.jit
-def _screen(counts: tl.tensor, FAULT: tl.constexpr, sound: tl.tensor, bad: tl.tensor, values: tl.tensor) -> tl.tensor:
-    bad = bad & sound
-    total = tl.sum(bad.to(tl.int64))
-    if total > 0:
-        tl.atomic_add(counts + layout.EXTREMES + FAULT, total, sem="relaxed")
-        note_extremes(counts, FAULT, values, bad)
-    return sound & ~bad
+def _spans(starts: tl.tensor, image: tl.tensor, images: tl.tensor, num_preds: tl.tensor, boxes: tl.tensor) -> tl.tuple:
+    """The columns of an image's predictions, and of its targets. Without `starts`, all images are of one size."""
+    if starts is None:
+        preds, targets = num_preds // images, (boxes - num_preds) // images
+        return (image * preds, (image + 1) * preds), (num_preds + image * targets, num_preds + (image + 1) * targets)
+    else:
+        own, later = starts + image, starts + images + 1 + image
+        return (tl.load(own), tl.load(own + 1)), (tl.load(later), tl.load(later + 1))
 
 
 @triton.jit
 def _read_side(
-    counts: tl.tensor,
-    boxes: tl.tensor,
-    labels: tl.tensor,
-    extra: tl.tensor,
-    records: tl.tensor,
-    start: tl.tensor,
-    stop: tl.tensor,
-    IS_TARGET: tl.constexpr,
-    FORM: tl.constexpr,
-    SCORE_THRESHOLD: tl.constexpr,
-    LABEL_LIMIT: tl.constexpr,
-    AGNOSTIC: tl.constexpr,
-) -> None:
-    """Fill the records. LABEL is NaN for a box that is not tallied."""
-    while start < stop:
-        row = start + tl.arange(0, TILE)
-        inside = row < stop
-        sound = inside
-        label = tl.full([TILE], -1, tl.float64)
-        if labels is not None:
-            label = _load_float(labels + row, inside)
-            if FORM[1]:
-                sound = sound & (label != -1)
-            known = (label >= 0) & (label < tl.full([1], LABEL_LIMIT, tl.float64)) & (tl.floor(label) == label)
-            sound = _screen(
-                counts, layout.BAD_TARGET_LABEL if IS_TARGET else layout.BAD_PRED_LABEL, sound, ~known, label
-            )
-        a, b = _load_float(boxes + 4 * row, inside), _load_float(boxes + 4 * row + 1, inside)
-        c, d = _load_float(boxes + 4 * row + 2, inside), _load_float(boxes + 4 * row + 3, inside)
-        x1, y1, x2, y2 = geometry.corners(a, b, c, d, FORM[0])
-        total = x1 + y1 + x2 + y2
-        finite = tl.abs(total) < float("inf")
-        sound = _screen(counts, layout.BAD_TARGET_BOX if IS_TARGET else layout.BAD_PRED_BOX, sound, ~finite, total)
-        crowd = tl.zeros([TILE], tl.int1)
-        if IS_TARGET:
-            shorter_side = tl.minimum(x2 - x1, y2 - y1)
-            sound = _screen(counts, layout.INVERTED_TARGET, sound, shorter_side < 0, shorter_side)
-            if extra is not None:
-                crowd = sound & (_load_float(extra + row, inside) != 0)
-        elif extra is not None:
-            score = _load_float(extra + row, inside)
-            sound = _screen(counts, layout.BAD_SCORE, sound, score != score, score)
-            low = sound & (score < tl.full([1], SCORE_THRESHOLD, tl.float64))
-            tl.atomic_add(counts + layout.LOW_SCORES, tl.sum(low.to(tl.int64)), sem="relaxed")
-            sound = sound & ~low
-
-        record = records + RECORD * row
-        box = geometry.make_box(XP, a, b, c, d, FORM[0])
-        for part in tl.static_range(5):
-            tl.store(record + part, box[part], inside)
-        group = tl.zeros([TILE], tl.float64) if AGNOSTIC else label
-        tl.store(record + GROUP, tl.where(sound & ~crowd, group, float("nan")), inside)
-        tl.store(record + CROWD_GROUP, tl.where(crowd if IS_TARGET else sound, group, float("nan")), inside)
-        tl.store(record + LABEL, tl.where(sound & ~crowd, label, float("nan")), inside)
-        tl.store(record + MATCH_IOU, 0.0, inside)
-        start += TILE
-
-
-@triton.jit
-def _box_of(record: tl.tensor, inside: tl.tensor) -> tl.tuple:
-    x1, y1 = tl.load(record, inside, other=0), tl.load(record + 1, inside, other=0)
-    x2, y2 = tl.load(record + 2, inside, other=0), tl.load(record + 3, inside, other=0)
-    return x1, y1, x2, y2, tl.load(record + 4, inside, other=0)
-
-
-@triton.jit
-def _choose(own: tl.tuple, other: tl.tuple, KEY: tl.constexpr) -> None:
-    """Give each box of `own`, a (records, start, stop), its CHOICE: the first of `other` that it overlaps most."""
-    start = own[1]
-    while start < own[2]:
-        row = start + tl.arange(0, TILE)[:, None]
-        record, inside = own[0] + RECORD * row, row < own[2]
-        box, group = _box_of(record, inside), tl.load(record + KEY, inside, other=float("nan"))
-        best, choice = tl.zeros([TILE, TILE], tl.float64), tl.zeros([TILE, TILE], tl.int32)
-        first = other[1]
-        while first < other[2]:
-            column = first + tl.arange(0, TILE)[None, :]
-            offer, offered = other[0] + RECORD * column, column < other[2]
-            if KEY == GROUP:
-                overlap = geometry.iou(XP, box, _box_of(offer, offered))
-            else:
-                overlap = geometry.share_inside(XP, box, _box_of(offer, offered))
-            better = (group == tl.load(offer + KEY, offered, other=float("nan"))) & (overlap > best)
-            best, choice = tl.where(better, overlap, best), tl.where(better, (column - other[1]).to(tl.int32), choice)
-            first += TILE
-        top = tl.max(best, 1, keep_dims=True)
-        chosen = tl.min(tl.where(best == top, choice, 1 << 30), 1, keep_dims=True)
-        tl.store(record + CHOICE, (other[1] + chosen).to(tl.float64), inside)
-        tl.store(record + CHOICE_IOU, top, inside)
-        start += TILE
-
-
-@triton.jit
-def _pair_off(preds: tl.tuple, target: tl.tuple) -> tl.tensor:
-    """Match the boxes that chose each other, as highest-first would. Return how many targets were turned down."""
-    start, refused = target[1], tl.zeros([TILE], tl.int32)
-    while start < target[2]:
-        row = start + tl.arange(0, TILE)
-        record = target[0] + RECORD * row
-        overlap = tl.load(record + CHOICE_IOU, row < target[2], other=0)
-        partner = preds[0] + RECORD * tl.load(record + CHOICE, overlap > 0, other=0).to(tl.int64)
-        mutual = tl.load(partner + CHOICE, overlap > 0, other=-1).to(tl.int64) == row
-        tl.store(record + GROUP, float("nan"), mutual)
-        tl.store(partner + GROUP, float("nan"), mutual)
-        tl.store(record + MATCH_IOU, overlap, mutual)
-        tl.store(partner + MATCH_IOU, overlap, mutual)
-        refused += ((overlap > 0) & ~mutual).to(tl.int32)
-        start += TILE
-    return tl.sum(refused)
-
-
-@triton.jit
-def _tally(
-    counts: tl.tensor,
+    table: tl.tuple,
+    column: tl.tensor,
+    inside: tl.tensor,
+    others: tl.tuple,
+    row: tl.tensor,
     side: tl.tuple,
-    thresholds: tl.tensor,
+    rules: tl.tuple,
+    FORMAT: tl.constexpr,
+    PADDED: tl.constexpr,
     IS_TARGET: tl.constexpr,
-    THRESHOLDS: tl.constexpr,
-    CLASSES: tl.constexpr,
 ) -> None:
-    start = side[1]
-    while start < side[2]:
-        row = start + tl.arange(0, TILE)
-        record = side[0] + RECORD * row
-        label = tl.load(record + LABEL, row < side[2], other=float("nan"))
-        counted = label == label
-        overlap = tl.load(record + MATCH_IOU, counted, other=0)
-        width: tl.constexpr = layout.FIXED_COLUMNS + layout.THRESHOLD_COLUMNS * THRESHOLDS
-        totals = (
-            counts + layout.BOX_ROWS + width * tl.where((label >= 0) & (label < CLASSES), label, CLASSES).to(tl.int64)
-        )
-        tl.atomic_add(totals + (layout.TARGETS if IS_TARGET else layout.PREDS), 1, counted, sem="relaxed")
+    score_threshold, label_limit, agnostic = rules
+    status, culprit = tl.where(inside, SOUND, ABSENT), tl.zeros(row.shape, tl.float64)
+    label = tl.full(row.shape, -1, tl.float64)
+    if side[1] is not None:
+        label = load_float(side[1] + row, inside)
+        if PADDED:
+            status = tl.where(label == -1, ABSENT, status)
+        known = (label >= 0) & (label < label_limit) & (tl.floor(label) == label)
+        fault: tl.constexpr = layout.BAD_TARGET_LABEL if IS_TARGET else layout.BAD_PRED_LABEL
+        status, culprit = charge(status, culprit, ~known, fault, label)
+    box, status, culprit = read_boxes(side[0] + 4 * row.to(tl.int64), status, culprit, FORMAT, IS_TARGET)
+    if side[2] is not None:
+        value = load_float(side[2] + row, inside)
         if IS_TARGET:
-            fixed_point = (overlap * layout.IOU_UNIT + 0.5).to(tl.int64)
-            tl.atomic_add(totals + layout.IOU_SUM, fixed_point, counted, sem="relaxed")
-            tl.atomic_add(totals + layout.MATCHED_IOU_SUM, fixed_point, overlap >= tl.load(thresholds), sem="relaxed")
-        for step in range(THRESHOLDS):
-            threshold = tl.load(thresholds + step)
-            columns = totals + layout.FIXED_COLUMNS + step * layout.THRESHOLD_COLUMNS
-            hits = columns + (layout.FOUND_TARGETS if IS_TARGET else layout.RIGHT_PREDS)
-            tl.atomic_add(hits, 1, overlap >= threshold, sem="relaxed")
-            if not IS_TARGET:
-                excused = (overlap < threshold) & (tl.load(record + CHOICE_IOU, counted, other=0) >= threshold)
-                tl.atomic_add(columns + layout.EXCUSED_PREDS, 1, excused, sem="relaxed")
-        start += TILE
+            status, culprit = charge(status, culprit, value != 0, CROWD, culprit)
+        else:
+            status, culprit = charge(status, culprit, value != value, layout.BAD_SCORE, value)
+            status, culprit = charge(status, culprit, value < score_threshold, LOW_SCORE, culprit)
+
+    for part in tl.static_range(5):
+        tl.store(doubles(table, part) + column, box[part], inside)
+    for part in tl.static_range(4):
+        tl.store(partners.singles(table, partners.ROUGH + part) + column, box[part].to(tl.float32), inside)
+    group = tl.where(agnostic, 0, tl.maximum(label.to(tl.int32), 0))
+    tl.store(doubles(table, OVERLAP) + column, culprit, inside)
+    tl.store(integers(table, STATUS) + column, status, inside)
+    tl.store(integers(table, LABEL) + column, label.to(tl.int32), inside)
+    # A crowd's group is kept as its complement, which no other box has.
+    tl.store(integers(table, GROUP) + column, tl.where(status == SOUND, group, -1 - group), inside)
+    tl.store(integers(table, partners.FIRST) + column, others[0], inside)
+    tl.store(integers(table, partners.STOP) + column, others[1], inside)
+    tl.store(integers(table, CHOICES) + column, tl.where(status == SOUND, partners.UNDECIDED, NOBODY), inside)
 
 
-@triton.jit
-def _match_image(
-    counts: tl.tensor,
+@kernel("boxes", "images", "num_preds")
+def _read_images(
+    memory: tl.tensor,
+    boxes: tl.tensor,
+    starts: tl.tensor,
+    images: tl.tensor,
+    num_preds: tl.tensor,
     pred_boxes: tl.tensor,
     pred_labels: tl.tensor,
     scores: tl.tensor,
-    pred_starts: tl.tensor,
-    pred_records: tl.tensor,
     target_boxes: tl.tensor,
     target_labels: tl.tensor,
     crowds: tl.tensor,
-    target_starts: tl.tensor,
-    target_records: tl.tensor,
-    thresholds: tl.tensor,
-    COPIES: tl.constexpr,
-    SIZE: tl.constexpr,
-    PRED_FORM: tl.constexpr,
-    TARGET_FORM: tl.constexpr,
-    THRESHOLDS: tl.constexpr,
-    SCORE_THRESHOLD: tl.constexpr,
-    LABEL_LIMIT: tl.constexpr,
-    CLASSES: tl.constexpr,
-    AGNOSTIC: tl.constexpr,
+    score_threshold: tl.float64,
+    label_limit: tl.float64,
+    agnostic: tl.tensor,
+    PRED_FORMAT: tl.constexpr,
+    PREDS_PADDED: tl.constexpr,
+    TARGET_FORMAT: tl.constexpr,
+    TARGET_PADDED: tl.constexpr,
+    LANES: tl.constexpr,
 ) -> None:
-    """No step reads what it writes itself, and a barrier parts it from the next."""
-    image = tl.program_id(0)
-    counts += image % COPIES * SIZE
-    preds = pred_records, tl.load(pred_starts + image), tl.load(pred_starts + image + 1)
-    target = target_records, tl.load(target_starts + image), tl.load(target_starts + image + 1)
+    table, rules = (memory, boxes), (score_threshold, label_limit, agnostic)
+    preds, target = _spans(starts, tl.program_id(0) % images, images, num_preds, boxes)
+    place = tl.program_id(0) // images * LANES + tl.arange(0, LANES)
+    column = preds[0] + place
     _read_side(
-        counts,
-        pred_boxes,
-        pred_labels,
-        scores,
-        preds[0],
-        preds[1],
-        preds[2],
+        table,
+        column,
+        column < preds[1],
+        target,
+        column,
+        (pred_boxes, pred_labels, scores),
+        rules,
+        PRED_FORMAT,
+        PREDS_PADDED,
         False,
-        PRED_FORM,
-        SCORE_THRESHOLD,
-        LABEL_LIMIT,
-        AGNOSTIC,
     )
+    column = target[0] + place
     _read_side(
-        counts,
-        target_boxes,
-        target_labels,
-        crowds,
-        target[0],
-        target[1],
-        target[2],
+        table,
+        column,
+        column < target[1],
+        preds,
+        column - num_preds,
+        (target_boxes, target_labels, crowds),
+        rules,
+        TARGET_FORMAT,
+        TARGET_PADDED,
         True,
-        TARGET_FORM,
-        0.0,
-        LABEL_LIMIT,
-        AGNOSTIC,
     )
-    tl.debug_barrier()
-    refused = tl.full([], 1, tl.int32)
-    while refused > 0:
-        _choose(preds, target, GROUP)
-        _choose(target, preds, GROUP)
+
+
+@kernel("boxes", "turn")
+def _choose(memory: tl.tensor, boxes: tl.tensor, turn: tl.tensor) -> None:
+    table, own = (memory, boxes), tl.program_id(0)
+    choices = integers(table, CHOICES + turn)
+    choice = tl.load(choices + own)
+    if partners.must_choose(choices, own, choice):
+        choice, overlap = partners.best_partner(table, choices, own, 32)
+        tl.store(doubles(table, OVERLAP) + own, overlap)
+    tl.store(integers(table, CHOICES + 1 - turn) + own, choice)
+
+
+@triton.jit
+def _follow_chains(table: tl.tuple, choices: tl.tensor, target: tl.tuple, LANES: tl.constexpr) -> None:
+    """From each waiting target, follow choices until two boxes choose each other. A box joins a chain once."""
+    start, own = target[0], tl.full([], NOBODY, tl.int32)
+    while start < target[1]:
+        if own == NOBODY:
+            column = start + tl.arange(0, LANES)
+            inside = column < target[1]
+            waiting = (tl.load(choices + column, inside, other=NOBODY) != NOBODY) & ~is_matched(choices, column, inside)
+            own = tl.min(tl.where(waiting, column, target[1]))
+            own = tl.where(own < target[1], own, NOBODY)
+            tl.store(integers(table, CHOOSER) + own, NOBODY, own >= 0)
+            start += tl.where(own >= 0, 0, LANES)
+        else:
+            choice = tl.load(choices + own)
+            if partners.must_choose(choices, own, choice):
+                choice, overlap = partners.best_partner(table, choices, own, LANES)
+                tl.debug_barrier()
+                tl.store(choices + own, choice)
+                tl.store(doubles(table, OVERLAP) + own, overlap)
+            if tl.load(choices + choice, choice >= 0, other=own) == own:
+                own = tl.load(integers(table, CHOOSER) + own)
+            else:
+                tl.store(integers(table, CHOOSER) + choice, own)
+                own = choice
         tl.debug_barrier()
-        refused = _pair_off(preds, target)
-        tl.debug_barrier()
-    _choose(preds, target, CROWD_GROUP)
+
+
+@triton.jit
+def _outcomes(table: tl.tuple, counts: tl.tensor, column: tl.tensor, stop: tl.tensor, shape: tl.tuple) -> tl.tuple:
+    """Tally the faults of these boxes. Return their status, their rows of the counts, and the IoU of their match."""
+    classes, num_thresholds = shape
+    status = tl.load(integers(table, STATUS) + column, column < stop, other=ABSENT)
+    overlap = tl.load(doubles(table, OVERLAP) + column, column < stop, other=0)
+    tally_faults(counts, status, overlap)
+    label = tl.load(integers(table, LABEL) + column, status == SOUND, other=0)
+    row = (
+        counts
+        + layout.BOX_ROWS
+        + row_width(num_thresholds) * tl.where((label >= 0) & (label < classes), label, classes)
+    )
+    return status, row, tl.where(status == SOUND, overlap, 0.0)
+
+
+@kernel("boxes", "images", "num_preds", "turn", "copies", "size", "num_thresholds", "classes")
+def _finish_images(
+    memory: tl.tensor,
+    boxes: tl.tensor,
+    starts: tl.tensor,
+    images: tl.tensor,
+    num_preds: tl.tensor,
+    turn: tl.tensor,
+    counts: tl.tensor,
+    copies: tl.tensor,
+    size: tl.tensor,
+    thresholds: tl.tensor,
+    num_thresholds: tl.tensor,
+    classes: tl.tensor,
+    LANES: tl.constexpr,
+) -> None:
+    table = memory, boxes
+    preds, target = _spans(starts, tl.program_id(0), images, num_preds, boxes)
+    choices = integers(table, CHOICES + turn)
+    _follow_chains(table, choices, target, LANES)
+
+    counts += tl.program_id(0) % copies * size
+    crowd_list, crowds = integers(table, CHOOSER) + target[0], 0  # the chains are done with that row
+    for start in range(target[0], target[1], LANES):
+        column = start + tl.arange(0, LANES)
+        status, row, overlap = _outcomes(table, counts, column, target[1], (classes, num_thresholds))
+        tally_targets(row, status == SOUND, overlap, thresholds, num_thresholds)
+        is_crowd = (status == CROWD).to(tl.int32)
+        tl.store(crowd_list + crowds + tl.cumsum(is_crowd) - 1, column, status == CROWD)
+        crowds += tl.sum(is_crowd)
     tl.debug_barrier()
-    _tally(counts, preds, thresholds, False, THRESHOLDS, CLASSES)
-    _tally(counts, target, thresholds, True, THRESHOLDS, CLASSES)
+    for start in range(preds[0], preds[1], LANES):
+        column = start + tl.arange(0, LANES)
+        status, row, overlap = _outcomes(table, counts, column, preds[1], (classes, num_thresholds))
+        overlap = tl.where(is_matched(choices, column, status == SOUND), overlap, 0.0)
+        in_crowd = tl.zeros([LANES], tl.float64)
+        if crowds > 0:
+            box = box_at(table, column, status == SOUND)
+            group = tl.load(integers(table, GROUP) + column, status == SOUND, other=0)
+            for index in range(crowds):
+                crowd = tl.load(crowd_list + index)
+                share = geometry.share_inside(XP, box, box_at(table, crowd, True))
+                in_crowd = tl.where(
+                    (tl.load(integers(table, GROUP) + crowd) == -1 - group) & (share > in_crowd), share, in_crowd
+                )
+        tally_preds(row, status == SOUND, overlap, in_crowd, thresholds, num_thresholds)

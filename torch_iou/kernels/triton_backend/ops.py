@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 @triton.jit
@@ -28,13 +29,18 @@ def divide(part: tl.tensor, whole: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def arctan2(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return libdevice.atan2(a, b)
+
+
+@triton.jit
 def constant(value: tl.tensor) -> tl.tensor:
     return value
 
 
 @triton.jit
 def widen(values: tl.tensor) -> tl.tensor:
-    """Half floats become float32. The interpreter cannot compare bfloat16."""
+    """Half floats become float32."""
     if values.dtype == tl.float16 or values.dtype == tl.bfloat16:
         values = values.to(tl.float32)
     return values

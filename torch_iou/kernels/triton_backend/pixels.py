@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import triton
 import triton.language as tl
@@ -11,161 +12,138 @@ from torch import Tensor
 from ..axes import Shape, channels_last, fold_axes
 from ..layout import LabelTables, Reading
 from ..portable.resizing import source_step
-from .counting import count_tile, look_up
-from .launching import launch
+from .bilinear import bilinear_launch
+from .counting import count_tile, tally_arguments
+from .launching import Launch, kernel, run
 from .ops import widen
-from .scores import linear_taps, nearest_source, predict_bilinear, predict_interleaved, predict_planes
-from .shared import layout
+from .scores import predict_interleaved, predict_planes
+
+
+class Tile(NamedTuple):
+    pixels: int
+    warps: int
+    sharers: int = 0  # lanes that read one pixel's interleaved channels
+    unroll: int = 4
+
+
+def _tile(channels: int, interleaved: bool, itemsize: int) -> Tile:
+    if not channels:
+        return Tile(2048, 4)
+    if not interleaved or channels < 8:
+        return Tile(512, 4)
+    return Tile(256, 4, 4) if channels < 32 else Tile(32, 4, 32)
 
 
 def count_pixels(
     counts: Tensor, preds: Tensor, target: Tensor, mask: Tensor | None, tables: LabelTables, reading: Reading
 ) -> None:
+    tally = tally_arguments(counts, tables)
+    if reading.resize == "bilinear":
+        run(counts.device, bilinear_launch(preds, target, mask, reading, tally))
+    else:
+        run(counts.device, *_launches(preds, target, mask, reading, tally))
+
+
+def _launches(
+    preds: Tensor, target: Tensor, mask: Tensor | None, reading: Reading, tally: tuple[object, ...]
+) -> Iterator[Launch]:
+    """One, unless more than four axes are left after folding."""
     # Only sizes and strides are worked out here: a view would cost the host more than the kernel costs the GPU.
+    pred_shape, pred_strides = preds.shape, preds.stride()
+    channels, channel_stride = (pred_shape[1], pred_strides[1]) if reading.scores else (0, 0)
     first = 2 if reading.scores else 1
-    sources: Shape = preds.shape[:1] + preds.shape[first:]
-    strides = [
-        preds.stride()[:1] + preds.stride()[first:],
-        target.stride(),
-        (target if mask is None else mask).stride(),
-    ]
+    strides = pred_strides[:1] + pred_strides[first:], target.stride(), (target if mask is None else mask).stride()
+    nearest = None
     if reading.resize:
         gap = 4 - target.ndim
-        shape, sources = ((sizes[0], *(1,) * gap, *sizes[1:]) for sizes in (target.shape, sources))
-        strides = [(steps[0], *(0,) * gap, *steps[1:]) for steps in strides]
+        shape: Shape = (target.shape[0], *(1,) * gap, *target.shape[1:])
+        folded = tuple((steps[0], *(0,) * gap, *steps[1:]) for steps in strides)
+        pairs = zip((*(1,) * gap, *pred_shape[first:]), shape[1:], strict=True)
+        nearest = tuple((source, source_step(source, size)) for source, size in pairs)
     else:
-        order, shape, folded = fold_axes(target.shape, tuple(strides), 4)
-        if len(shape) > 4:
-            preds = preds.permute(channels_last(order) if reading.scores else order)
-            preds = preds.reshape(*shape, *preds.shape[target.ndim :])
-            target = target.permute(order).reshape(shape)
-            mask = None if mask is None else mask.permute(order).reshape(shape)
-            for index in itertools.product(*map(range, shape[:-4])):
-                predicted = preds[index].movedim(-1, 1) if reading.scores else preds[index]
-                count_pixels(counts, predicted, target[index], None if mask is None else mask[index], tables, reading)
-            return
-        sources, strides = (1, 1, 1, 1), list(folded)
+        order, shape, folded = fold_axes(target.shape, strides, 4)
+    if len(shape) > 4:
+        preds = preds.permute(channels_last(order) if reading.scores else order)
+        preds = preds.reshape(*shape, *preds.shape[target.ndim :])
+        target = target.permute(order).reshape(shape)
+        mask = None if mask is None else mask.permute(order).reshape(shape)
+        for index in itertools.product(*map(range, shape[:-4])):
+            predicted = preds[index].movedim(-1, 1) if reading.scores else preds[index]
+            yield from _launches(predicted, target[index], None if mask is None else mask[index], reading, tally)
+        return
 
-    channels = preds.shape[1] if reading.scores else 0
-    interleaved = channels >= 8 and preds.stride(1) == 1 and reading.resize != "bilinear"
-    tile = 256 if interleaved else 512 if reading.scores else 1024
+    pixels, warps, sharers, unroll = _tile(channels, channel_stride == 1, preds.itemsize)
     rows, width = math.prod(shape[:3]), shape[3]
-    columns = tile if rows == 1 or width >= 8 * tile else 128
-    steps = [
-        source_step(*sizes, reading.align_corners) if reading.resize else 0.0
-        for sizes in zip(sources[1:], shape[1:], strict=True)
-    ]
-    launch(
-        _count,
-        -(-rows // (tile // columns)) * -(-width // columns),
-        target.device,
-        counts,
-        preds,
-        target,
-        mask,
-        tables.preds.table,
-        tables.target.table,
-        rows,
-        *shape[1:],
-        *sources[1:],
-        *steps,
-        *strides,
-        preds.stride(1) if reading.scores else 0,
-        COPIES=counts.shape[0],
-        CLASSES=tables.num_classes,
-        PRED_LOOKUP=_constants(tables.preds),
-        TARGET_LOOKUP=_constants(tables.target),
-        CHANNELS=channels,
-        INTERLEAVED=interleaved,
-        THRESHOLD=reading.threshold,
-        RESIZE=reading.resize,
-        ALIGN_CORNERS=reading.align_corners,
-        ROWS=tile // columns,
-        COLUMNS=columns,
-    )
-
-
-def _constants(lookup: Any) -> tuple[int, ...]:
-    return lookup.table.shape[0], *lookup[1:]
+    columns = pixels if rows == 1 or width >= 8 * pixels else min(pixels, 128)
+    constants = channels, reading.threshold, sharers, unroll, pixels // columns, columns, min(pixels, 32 * warps)
+    arguments = preds, target, mask, rows, *shape[1:], *folded, channel_stride, nearest, *constants, *tally
+    yield Launch(_count_pixels, -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
 
 
 @triton.jit
-def _row_offset(strides: tl.tuple, image: tl.tensor, z: tl.tensor, y: tl.tensor) -> tl.tensor:
-    return image * strides[0] + z * strides[1] + y * strides[2]
+def _offset(strides: tl.tuple, image: tl.tensor, z: tl.tensor, y: tl.tensor, x: tl.tensor) -> tl.tensor:
+    return image * strides[0] + z * strides[1] + y * strides[2] + x * strides[3]
 
 
-@triton.jit(do_not_specialize=["rows", "source_depth", "source_height", "source_width"])
-def _count(
-    counts: tl.tensor,
+@triton.jit
+def _nearest_source(position: tl.tensor, size_and_step: tl.tuple) -> tl.tensor:
+    return tl.minimum((position.to(tl.float32) * size_and_step[1]).to(tl.int64), size_and_step[0] - 1)
+
+
+@kernel("rows", "copies", "classes")
+def _count_pixels(
     preds: tl.tensor,
     target: tl.tensor,
     mask: tl.tensor,
-    pred_table: tl.tensor,
-    target_table: tl.tensor,
     rows: tl.tensor,
     depth: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
-    source_depth: tl.tensor,
-    source_height: tl.tensor,
-    source_width: tl.tensor,
-    depth_step: tl.tensor,
-    height_step: tl.tensor,
-    width_step: tl.tensor,
     pred_strides: tl.tuple,
     target_strides: tl.tuple,
     mask_strides: tl.tuple,
     channel_stride: tl.tensor,
-    COPIES: tl.constexpr,
-    CLASSES: tl.constexpr,
-    PRED_LOOKUP: tl.constexpr,
-    TARGET_LOOKUP: tl.constexpr,
+    nearest: tl.tuple,
     CHANNELS: tl.constexpr,
-    INTERLEAVED: tl.constexpr,
     THRESHOLD: tl.constexpr,
-    RESIZE: tl.constexpr,
-    ALIGN_CORNERS: tl.constexpr,
+    SHARERS: tl.constexpr,
+    UNROLL: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    LANES: tl.constexpr,
+    counts: tl.tensor,
+    copies: tl.tensor,
+    classes: tl.tensor,
+    pred_lookup: tl.tuple,
+    target_lookup: tl.tuple,
+    BINS: tl.constexpr,
 ) -> None:
-    program = tl.program_id(0).to(tl.int64)  # offsets pass 2^31 on large inputs
-    tiles_across = (tl.cast(width, tl.int64) + COLUMNS - 1) // COLUMNS
-    row = program // tiles_across * ROWS + tl.arange(0, ROWS)[:, None]
-    x = program % tiles_across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
-    inside = (row < rows) & (x < width)
-    row = tl.minimum(row, rows - 1)
-    image, z, y = row // height // depth, row // height % depth, row % height
+    program = tl.program_id(0).to(tl.uint32)
+    tiles_across = ((tl.cast(width, tl.int64) + COLUMNS - 1) // COLUMNS).to(tl.uint32)
+    # Offsets pass 2^31 on large inputs.
+    row = (program // tiles_across).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    start = (program % tiles_across).to(tl.int64) * COLUMNS
+    column = tl.arange(0, COLUMNS)[None, :]
+    x, columns = start + column, tl.minimum(width - start, COLUMNS).to(tl.int32)
+    inside = (row < rows) & (column < columns)
+    row = tl.minimum(row, rows - 1).to(rows.dtype)
+    image, z, y = (
+        (row // height // depth).to(tl.int64),
+        (row // height % depth).to(tl.int64),
+        (row % height).to(tl.int64),
+    )
 
-    true = widen(tl.load(target + _row_offset(target_strides, image, z, y) + x * target_strides[3], inside, other=0))
-    if RESIZE == "bilinear":
-        above, below, down = linear_taps(y, height_step, source_height, ALIGN_CORNERS)
-        left, right, across = linear_taps(x, width_step, source_width, ALIGN_CORNERS)
-        upper, lower = (
-            preds + _row_offset(pred_strides, image, z, above),
-            preds + _row_offset(pred_strides, image, z, below),
-        )
-        left, right = left * pred_strides[3], right * pred_strides[3]
-        predicted = predict_bilinear(upper, lower, down, left, right, across, channel_stride, CHANNELS, THRESHOLD)
+    true = widen(tl.load(target + _offset(target_strides, image, z, y, x), inside, other=0))
+    counted = None if mask is None else tl.load(mask + _offset(mask_strides, image, z, y, x), inside, other=0)
+    if SHARERS:  # its many loads go unmasked
+        x = start + tl.minimum(column, columns - 1)
+    if nearest is not None:
+        z, y, x = _nearest_source(z, nearest[0]), _nearest_source(y, nearest[1]), _nearest_source(x, nearest[2])
+    source = preds + _offset(pred_strides, image, z, y, x)
+    if SHARERS:
+        predicted = predict_interleaved(source, CHANNELS, SHARERS)
+    elif CHANNELS:
+        predicted = predict_planes(source, inside, channel_stride, CHANNELS, THRESHOLD, UNROLL)
     else:
-        if RESIZE == "nearest":
-            source_z, source_y = (
-                nearest_source(z, depth_step, source_depth),
-                nearest_source(y, height_step, source_height),
-            )
-            source = preds + _row_offset(pred_strides, image, source_z, source_y)
-            source = source + nearest_source(x, width_step, source_width) * pred_strides[3]
-        else:
-            source = preds + _row_offset(pred_strides, image, z, y) + x * pred_strides[3]
-        if INTERLEAVED:
-            predicted = predict_interleaved(source, inside, CHANNELS)
-        elif CHANNELS > 0:
-            predicted = predict_planes(source, inside, channel_stride, CHANNELS, THRESHOLD)
-        else:
-            predicted = widen(tl.load(source, inside, other=0))
-
-    true_codes = look_up(true, target_table, TARGET_LOOKUP)
-    if mask is not None:
-        counted = tl.load(mask + _row_offset(mask_strides, image, z, y) + x * mask_strides[3], inside, other=0)
-        true_codes = tl.where(counted != 0, true_codes, CLASSES)
-    copy = counts + program % COPIES * (layout.EXTREMES + (CLASSES + 2) * (CLASSES + 2))
-    count_tile(copy, predicted, true, look_up(predicted, pred_table, PRED_LOOKUP), true_codes, inside, CLASSES)
+        predicted = widen(tl.load(source, inside, other=0))
+    count_tile(predicted, true, counted, inside, (counts, copies, classes, pred_lookup, target_lookup), BINS, LANES)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import zlib
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -29,14 +27,9 @@ def _for_triton(source: ModuleType) -> Any:
 
 
 def _as_argument(source: ModuleType) -> Any:
-    """A module's functions as one constant, since Triton 3.6 cannot pass a module.
-
-    Triton does not look inside a constant for its cache key, so the name carries a digest of the source.
-    """
+    """A module's functions as one constant, since Triton 3.6 cannot pass a module."""
     functions = {name: value for name, value in vars(source).items() if isinstance(value, triton.KernelInterface)}
-    digest = zlib.crc32(inspect.getsource(source).encode())
-    holder = type(f"Ops{digest}", (tl.constexpr,), functions)
-    return holder(holder)  # the compiler unwraps a constant and the interpreter does not, so both layers have them
+    return tl.constexpr(type("Ops", (), functions))
 
 
 XP = _as_argument(ops)

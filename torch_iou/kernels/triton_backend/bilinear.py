@@ -1,0 +1,146 @@
+"""Counting upsampled scores. Output rows that lie between the same two source rows share their horizontal blends."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..layout import Reading
+from ..portable.resizing import source_step
+from .counting import count_tile
+from .launching import Launch, kernel
+from .ops import widen
+from .scores import challenge, verdict
+from .shared import layout
+
+_WARPS = 4
+_UNROLL = 2
+
+
+def _rows_at_once(scale: float) -> int:
+    return 1 if scale <= 1.25 else 2 if scale <= 2.5 else 4 if scale <= 4.5 else 8
+
+
+def bilinear_launch(
+    scores: Tensor, target: Tensor, mask: Tensor | None, reading: Reading, tally: tuple[object, ...]
+) -> Launch:
+    batch, channels, source_height, source_width = scores.shape
+    _, height, width = target.shape
+    steps = (source_step(*sizes, reading.align_corners) for sizes in ((source_height, height), (source_width, width)))
+    strides = *scores.stride(), *target.stride(), *(target if mask is None else mask).stride()
+    sizes = source_height, source_width, height, width
+    constants = (
+        channels,
+        reading.threshold,
+        reading.align_corners,
+        _UNROLL,
+        _rows_at_once(height / source_height),
+        32 * _WARPS,
+    )
+    programs = batch * source_height * -(-width // (32 * _WARPS))
+    return Launch(
+        _count_bilinear, programs, _WARPS, (scores, target, mask, *sizes, *steps, *strides, *constants, *tally)
+    )
+
+
+@triton.jit
+def _taps(position: tl.tensor, step: tl.tensor, size: tl.tensor, HALF: tl.constexpr) -> tl.tuple:
+    """As `resizing.linear_taps`: the source before, and the weight of the source after."""
+    source = tl.maximum(tl.fma(position.to(tl.float32) + HALF, step, -HALF), 0.0)
+    before = tl.minimum(source.to(tl.int32), size - 1)
+    return before, source - before.to(tl.float32)
+
+
+@triton.jit
+def _first_row(
+    source: tl.tensor, step: tl.tensor, sources: tl.tensor, height: tl.tensor, HALF: tl.constexpr
+) -> tl.tensor:
+    """The first output row whose upper tap is `source` or later, or `height`: an estimate, then steps to the truth."""
+    y = tl.minimum(tl.div_rn(source.to(tl.float32) + HALF, tl.maximum(step, 1e-30)), height.to(tl.float32)).to(tl.int32)
+    y = tl.where(source == 0, 0, tl.minimum(y, height))
+    while (y > 0) & (_taps(y - 1, step, sources, HALF)[0] >= source):
+        y -= 1
+    while (y < height) & (_taps(y, step, sources, HALF)[0] < source):
+        y += 1
+    return y
+
+
+@triton.jit
+def _blend(left: tl.tensor, right: tl.tensor, weight: tl.tensor) -> tl.tensor:
+    limit: tl.constexpr = layout.LARGEST_SCORE
+    a = tl.clamp(tl.load(left).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
+    b = tl.clamp(tl.load(right).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
+    return a * (1 - weight) + b * weight
+
+
+_SIZES = "source_height source_width height width copies classes"
+_STRIDES = "score_image score_channel score_y score_x target_image target_y target_x mask_image mask_y mask_x"
+
+
+@kernel(*_SIZES.split(), *_STRIDES.split())
+def _count_bilinear(
+    scores: tl.tensor,
+    target: tl.tensor,
+    mask: tl.tensor,
+    source_height: tl.tensor,
+    source_width: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    height_step: tl.tensor,
+    width_step: tl.tensor,
+    score_image: tl.tensor,
+    score_channel: tl.tensor,
+    score_y: tl.tensor,
+    score_x: tl.tensor,
+    target_image: tl.tensor,
+    target_y: tl.tensor,
+    target_x: tl.tensor,
+    mask_image: tl.tensor,
+    mask_y: tl.tensor,
+    mask_x: tl.tensor,
+    CHANNELS: tl.constexpr,
+    THRESHOLD: tl.constexpr,
+    ALIGN_CORNERS: tl.constexpr,
+    UNROLL: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    counts: tl.tensor,
+    copies: tl.tensor,
+    classes: tl.tensor,
+    pred_lookup: tl.tuple,
+    target_lookup: tl.tuple,
+    BINS: tl.constexpr,
+) -> None:
+    """A program takes `COLUMNS` columns of all the output rows whose upper tap is one source row."""
+    half: tl.constexpr = 0.0 if ALIGN_CORNERS else 0.5
+    tiles_across = tl.cdiv(width, COLUMNS)
+    strip = tl.program_id(0) // tiles_across
+    image, above = (strip // source_height).to(tl.int64), strip % source_height  # offsets pass 2^31 on large inputs
+    x = tl.program_id(0) % tiles_across * COLUMNS + tl.arange(0, COLUMNS)[:, None]
+    left, across = _taps(x, width_step, source_width, half)
+    right = tl.minimum(left + 1, source_width - 1).to(tl.int64) * score_x
+    left = left.to(tl.int64) * score_x
+    scores += image * score_image
+    upper = scores + above.to(tl.int64) * score_y
+    lower = scores + tl.minimum(above + 1, source_height - 1).to(tl.int64) * score_y
+
+    top = _first_row(above, height_step, source_height, height, half)
+    while (top < height) & (_taps(top, height_step, source_height, half)[0] == above):
+        y = top + tl.arange(0, ROWS)[None, :]
+        before, down = _taps(y, height_step, source_height, half)
+        inside = (before == above) & (y < height) & (x < width)
+        best = tl.full([COLUMNS, ROWS], float("-inf"), tl.float32)
+        label = tl.zeros(best.shape, tl.int32)
+        plane = tl.zeros([], tl.int64)
+        for channel in tl.range(CHANNELS, loop_unroll_factor=UNROLL):
+            score = _blend(upper + plane + left, upper + plane + right, across) * (1 - down)
+            score += _blend(lower + plane + left, lower + plane + right, across) * down
+            best, label = challenge(best, label, score, channel)
+            plane += score_channel
+        y, wide_x = y.to(tl.int64), x.to(tl.int64)
+        true = widen(tl.load(target + image * target_image + y * target_y + wide_x * target_x, inside, other=0))
+        counted = (
+            None if mask is None else tl.load(mask + image * mask_image + y * mask_y + wide_x * mask_x, inside, other=0)
+        )
+        tally = counts, copies, classes, pred_lookup, target_lookup
+        count_tile(verdict(best, label, THRESHOLD), true, counted, inside, tally, BINS, COLUMNS)
+        top += ROWS
