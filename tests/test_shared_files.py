@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from torch_iou.files.masks.colours import distinct
 from torch_iou.files.masks.decoding import read_mask
+from torch_iou.files.masks.runs import distinct
 
 from .support.command import refusal, run, scored
 from .support.places import DATA, SHARED, needs_shared
@@ -56,8 +56,8 @@ def test_every_encoding_is_read_or_refused_with_the_cause():
         if "pixel_counts" not in facts:
             continue
         path = DATA / "mask-encodings" / name
-        mask = read_mask(path)
-        first = mask._replace(values=mask.values[0]) if mask.paged else mask
+        mask = read_mask(str(path))
+        first = mask._replace(values=mask.values[0]) if mask.is_volume else mask
         values = [
             key[1:][: 6 if mask.coloured else 2] if key[0] == "#" else hex(int(key)) for key in facts["pixel_counts"]
         ]
@@ -120,3 +120,15 @@ def test_wrong_readings_are_refused(monkeypatch):
         "box", target="target_voc", pred="pred_txt", pred_classes="pred_txt.names"
     )
     assert "--pred-classes" in refusal("box", target="target_voc", pred="pred_txt", pred_format="conf-cxcywh")
+
+
+@pytest.mark.parametrize("folder", sorted(SHARED.glob("file_cases/*")), ids=lambda folder: folder.name)
+def test_file_cases(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    case = json.loads((folder / "case.json").read_text())
+    status, out, err = run(*case["command"], json="-")
+    if status or "expect" not in case:
+        assert status == 2 and all(word in err for word in case["expect_error"]), err
+    else:
+        for key, value in case["expect"].items():
+            assert json.loads(out)[key] == (pytest.approx(value, abs=1e-6) if isinstance(value, float) else value)

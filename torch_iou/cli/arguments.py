@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 
 from .. import __version__
-from ..files.options import ENCODINGS, TEXT_LAYOUTS
+from ..files.options import ENCODINGS, IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS
+
+
+class _Once(Action):
+    """Stores a flag's value, and refuses a second."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: object, flag: str | None = None) -> None:
+        if getattr(namespace, self.dest, values) != values:
+            parser.exit(2, f"torch-iou: error: {self.option_strings[0]} is given twice. Pass it once.\n")
+        setattr(namespace, self.dest, values)
 
 
 def build_parser() -> ArgumentParser:
@@ -14,10 +23,13 @@ def build_parser() -> ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str) -> ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose, argument_default=SUPPRESS)
+        own = commands.add_parser(name, help=purpose, description=purpose, argument_default=SUPPRESS)
+        own.register("action", None, _Once)
+        return own
 
     _add_mask_flags(command("seg", "Score predicted masks against true ones."))
     _add_box_flags(command("box", "Score predicted boxes against true ones."))
+    _add_pair_flags(command("pair", "Print the IoU of two label rows, and draw them on their photo."))
     demo = command("demo", "Make a small data set, score it with both commands, and write their pages.")
     demo.add_argument("--output", metavar="DIR", help="where to write (default: torch-iou-demo)")
     return parser
@@ -47,7 +59,7 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("classes (one of the first four is required)").add_argument
     add("--num-classes", type=int, metavar="N", help="the classes are 0 to N-1")
-    add("--classes", metavar="FILE", help="a name on each line, with colours for colour masks; or CSV, YAML or JSON")
+    add("--classes", metavar="FILE", help="a name on each line, with colours for colour masks; CSV, YAML or JSON")
     add("--preset", metavar="NAME", help="cityscapes, voc, ade20k, isprs, camvid or loveda")
     add("--info", metavar="FILE", help="the info.json of the Cityscapes devkit")
     repeated = {"action": "extend", "nargs": "+"}
@@ -57,24 +69,31 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("reading values").add_argument
     for side in ("target", "pred"):
-        add(f"--{side}-map", metavar="MAP", help="stored value to class, for every value: 1:0,3:1,4:none")
+        add(
+            f"--{side}-map", metavar="MAP", help="stored value to class, for every value: 1:0,3:none or [[1,0],[3,255]]"
+        )
         add(f"--{side}-encoding", metavar="NAME", help=f"{', '.join(ENCODINGS)} (default: the one that fits)")
     add("--threshold", type=float, metavar="V", help="soft masks: stored values above V are class 1, on both sides")
+    add("--target-threshold", type=float, metavar="V", help="the targets' own threshold, if their range differs")
     add("--resize", choices=("nearest", "bilinear"), help="scale predictions to their targets (bilinear: .npy scores)")
     _add_output_flags(parser, "photos to draw on the page")
 
 
 def _add_box_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("files").add_argument
-    for side, noun in (("target", "true"), ("pred", "predicted")):
-        add(f"--{side}", required=True, metavar="PATH", help=f"{noun} boxes: COCO JSON, or a folder of text or VOC XML")
-        add(f"--{side}-format", choices=TEXT_LAYOUTS, metavar="LAYOUT", help=f"of text: {', '.join(TEXT_LAYOUTS)}")
+    kinds = "COCO JSON, CSV, or a folder of text, VOC XML or labelme JSON"
+    add("--target", required=True, metavar="PATH", help=f"true boxes: an Ultralytics data.yaml, {kinds}")
+    add("--pred", required=True, metavar="PATH", help=f"predicted boxes: an Ultralytics run's folder, {kinds}")
+    _add_format_flags(parser)
+    add("--split", metavar="NAME", help="the split of a data.yaml (default: val)")
+    add("--iou-type", choices=IOU_TYPES, help="score rotated boxes by the upright boxes around them")
+    add("--image-key", choices=IMAGE_KEYS, help="what joins the images of two COCO files (default: the one that fits)")
     add("--image-sizes", metavar="FILE", help="JSON of name: [width, height], or rows of name, width, height")
 
     add = parser.add_argument_group("classes").add_argument
     add("--classes", metavar="FILE", help="the names of the class ids: text, data.yaml or JSON")
     add("--pred-classes", metavar="FILE", help="the same for predictions, if they number classes differently")
-    add("--pred-class-offset", type=int, metavar="N", help="add N to predicted ids: -1 for Ultralytics' JSON")
+    add("--pred-class-offset", type=int, metavar="N", help="add N to predicted ids: -1 if they count from 1")
 
     add = parser.add_argument_group("scoring").add_argument
     add("--score-threshold", type=float, metavar="S", help="leave out lower scores, but not from AP (default: 0.25)")
@@ -82,6 +101,22 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--class-agnostic", action="store_true", help="let boxes of different classes match, but not in AP")
     add("--max-detections", type=int, nargs=3, metavar="N", help="AP's three caps (default: 1 10 100)")
     _add_output_flags(parser, "photos, for their sizes and to draw on the page")
+
+
+def _add_pair_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    for side, noun in (("target", "true"), ("pred", "predicted")):
+        add(f"--{side}", required=True, metavar="ROW", help=f"the {noun} row, such as '0 0.5 0.5 0.2 0.3', or its file")
+    _add_format_flags(parser)
+    add("--image", metavar="FILE", help="the photo")
+    add("--png", metavar="FILE", help="write the photo with both boxes and their IoU")
+    add("--json", metavar="FILE", help="write the IoU; - is standard output")
+
+
+def _add_format_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("layout of text rows (default: the one that fits)").add_argument
+    for side in ("target", "pred"):
+        add(f"--{side}-format", choices=TEXT_LAYOUTS, metavar="LAYOUT", help=", ".join(TEXT_LAYOUTS))
 
 
 def _add_output_flags(parser: ArgumentParser, images: str) -> None:

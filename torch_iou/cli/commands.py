@@ -3,74 +3,61 @@
 from __future__ import annotations
 
 import os
-import sys
-from contextlib import ExitStack
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from argparse import Namespace
 
-from ..core.atomic import replacing
-from ..core.reports import printable
+from ..files.report import FilesReport
 from . import exports
+from .outputs import Outputs, opened
 
-if TYPE_CHECKING:
-    from ..files.boxes.scoring import BoxFilesReport
-    from ..files.masks.scoring import MaskFilesReport
-
-FilesReport: TypeAlias = "MaskFilesReport | BoxFilesReport"
-
-_INPUTS = ("target", "pred", "classes", "pred_classes", "info", "image_sizes")
+_KINDS = ("json", "csv", "html", "png")
+_INPUTS = ("target", "pred", "classes", "pred_classes", "info", "image_sizes", "image")
 _DRAWN_BY_DEFAULT = 5
 
 
-def run(command: str, options: dict[str, Any]) -> None:
-    if command == "demo":
+def run(arguments: Namespace) -> None:
+    if arguments.command == "demo":
         from .demo import demo_commands
 
-        for step in demo_commands(options.get("output")):
-            run(*step)
+        for step in demo_commands(getattr(arguments, "output", None)):
+            run(step)
         return
-    paths: dict[str, str] = {kind: options.pop(kind) for kind in ("json", "csv", "html") if kind in options}
-    _check_outputs(paths, options)
-    worst, photos = options.pop("worst", None), options.get("images")
+    flags = vars(arguments)
+    paths = {kind: flags.pop(kind) for kind in _KINDS if kind in flags}
+    with opened(paths, {name: flags[name] for name in _INPUTS if name in flags}) as outputs:
+        if (command := flags.pop("command")) == "pair":
+            from .pair import compare_rows
+
+            compare_rows(outputs, **flags)
+        else:
+            _score_and_write(command, outputs, arguments)
+
+
+def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> None:
+    flags = vars(arguments)
+    preds, target, worst, photos = flags.pop("pred"), flags.pop("target"), flags.pop("worst", None), flags.get("images")
     if photos and not os.path.isdir(photos):
         raise ValueError(f"--images {photos} is not a folder.")
-    title = f"{options['pred']} against {options['target']}"
-    with ExitStack() as drafts:  # opened before the work, and put in place together after it
-        files = {
-            kind: sys.stdout.buffer if path == "-" else drafts.enter_context(replacing(path))
-            for kind, path in paths.items()
-        }
-        report = _score(command, options)
-        if "json" in files:
-            files["json"].write(exports.as_json(report, worst))
-        if "csv" in files:
-            files["csv"].write(exports.as_csv(report))
-        if "html" in files:
-            from .page import as_html
-
-            files["html"].write(as_html(report, title, _DRAWN_BY_DEFAULT if worst is None else worst, photos))
-    if "-" in paths.values():
-        print(*map(printable, report.notes()), sep="\n", file=sys.stderr)
-        return
-    print(report)
-    if worst:
-        print(f"\nThe worst images:\n{report.worst_images(worst)}")
-
-
-def _score(command: str, options: dict[str, Any]) -> FilesReport:
-    preds, target = options.pop("pred"), options.pop("target")
+    report: FilesReport
     if command == "box":
         from ..files.boxes.scoring import score_boxes
 
-        return score_boxes(preds, target, **options)
-    from ..files.masks.scoring import score_masks
+        report = score_boxes(preds, target, **flags)
+    else:
+        from ..files.masks.scoring import score_masks
 
-    options.pop("images", None)
-    return score_masks(preds, target, progress=True, **options)
+        if flags.pop("images", None) and "html" not in outputs.paths:
+            raise ValueError("--images are drawn on the page, so pass --html too.")
+        report = score_masks(preds, target, progress=True, **flags)
+    outputs.protect(report.inputs())
+    if "json" in outputs.paths:
+        outputs.contents["json"] = exports.as_json(report, worst)
+    if "csv" in outputs.paths:
+        outputs.contents["csv"] = exports.as_csv(report)
+    if "html" in outputs.paths:
+        from .page import as_html
 
-
-def _check_outputs(paths: dict[str, str], options: dict[str, Any]) -> None:
-    taken = {Path(options[name]).resolve(): name for name in _INPUTS if name in options}
-    for kind, path in paths.items():
-        if (other := taken.setdefault(Path(path).resolve(), kind)) != kind:
-            raise ValueError(f"--{kind} {path} would overwrite --{other.replace('_', '-')}.")
+        drawn = _DRAWN_BY_DEFAULT if worst is None else worst
+        outputs.contents["html"] = as_html(report, f"{preds} against {target}", drawn, photos)
+    outputs.notes = report.notes()
+    if outputs.prints_text:
+        outputs.text = f"{report}\n\nThe worst images:\n{report.worst_images(worst)}" if worst else str(report)

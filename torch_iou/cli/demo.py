@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import shlex
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ..core.reports.base import Floats, Integers
 from .arguments import build_parser
 
 _SIZE = (320, 240)
@@ -19,7 +20,7 @@ _SHAPES = {"disc": (214, 90, 70), "block": (70, 130, 200), "wedge": (235, 190, 7
 _IMAGES = 12
 
 
-def demo_commands(output: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
+def demo_commands(output: str | None) -> Iterator[Namespace]:
     """Write the data, then announce and yield each command that scores it."""
     if output is None:
         output = "torch-iou-demo" if os.access(".", os.W_OK) else tempfile.mkdtemp(prefix="torch-iou-demo-")
@@ -42,8 +43,7 @@ def demo_commands(output: str | None) -> Iterator[tuple[str, dict[str, Any]]]:
         paths["html"] = f"{kind}.html"
         arguments = [command, *(part for flag, path in paths.items() for part in (f"--{flag}", str(folder / path)))]
         print(f"$ torch-iou {shlex.join(arguments)}\n", flush=True)
-        options = vars(build_parser().parse_args(arguments))
-        yield options.pop("command"), options
+        yield build_parser().parse_args(arguments)
         print()
     print(f"Open {folder / 'masks.html'} and {folder / 'boxes.html'} in a browser.")
 
@@ -68,7 +68,7 @@ def _write_data(folder: Path) -> None:
         Image.fromarray(photo).save(folder / f"photos/{number:02}.jpg")
 
 
-def _paint(labels: Any, boxes: Any) -> Image.Image:
+def _paint(labels: Integers, boxes: Floats) -> Image.Image:
     mask = Image.new("L", _SIZE)
     pen = ImageDraw.Draw(mask)
     for label, (x, y, width, height) in zip(labels.tolist(), boxes * (_SIZE * 2), strict=True):

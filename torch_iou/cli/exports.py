@@ -7,33 +7,31 @@ import io
 import json
 import math
 from dataclasses import is_dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core.reports.base import Cell, Table, printable
-from ..files.report import fields_of
-
-if TYPE_CHECKING:
-    from .commands import FilesReport
+from ..files.report import FilesReport, fields_of
 
 
 def as_json(report: FilesReport, worst: int | None) -> bytes:
-    document = report.summary() | fields_of(report) | {"notes": report.notes()}
+    document = {**report.summary(), **fields_of(report)} | {"notes": report.notes()}
     del document["remarks"]
     if worst:
         document["worst"] = report.worst_images(worst)
     return json.dumps(_plain(document), allow_nan=False).encode() + b"\n"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Lists, dicts and numbers, with None for NaN."""
     if isinstance(value, np.ndarray):
         return (np.where(np.isfinite(value), value, None) if value.dtype.kind == "f" else value).tolist()  # type: ignore[call-overload]
     if isinstance(value, Table):
         return [_plain(dict(zip(value.headers, row, strict=True))) for row in value.rows]
-    if is_dataclass(value) or hasattr(value, "_asdict"):
-        value = fields_of(value) if is_dataclass(value) else value._asdict()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = fields_of(value)
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items() if not key.startswith("_")}
     if isinstance(value, list | tuple):
@@ -43,7 +41,7 @@ def _plain(value: Any) -> Any:
 
 def as_csv(report: FilesReport) -> bytes:
     """One table, whose first column says whether a row is the overall one, a class or an image."""
-    rows: dict[tuple[str, Any], dict[str, Cell]] = {}
+    rows: dict[tuple[str, int], dict[str, Cell]] = {}
     for table in (*report.tables(), report.images):
         kind, *columns = table.headers
         for position, (name, *cells) in enumerate(table.rows):
@@ -55,7 +53,7 @@ def as_csv(report: FilesReport) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(column for row in rows.values() for column in row)))
     writer.writeheader()
-    writer.writerows(map(_plain, rows.values()))
+    writer.writerows({column: _plain(cell) for column, cell in row.items()} for row in rows.values())
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")  # Excel needs the mark
 
 

@@ -1,14 +1,31 @@
-"""Finding files, and naming them."""
+"""Finding files, and naming them. Paths are plain strings here: a data set has too many for `pathlib`."""
 
 from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Collection
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple, NoReturn
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-PHOTO_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"})
+from ..core.atomic import PathLike
+from .text import some_of
+
+Paths: TypeAlias = PathLike | Iterable[PathLike]  # one side: a folder, a file, or the files themselves
+
+PHOTO_EXTENSIONS = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".jp2", ".heic"}
+)
+_MOST_LINKS = 1000  # to one folder: links to links can multiply without forming a loop
+
+
+def extension(name: str) -> str:
+    """In lower case, with its dot."""
+    dot = name.rfind(".")
+    if dot <= name.rfind("/") + 1:
+        return ""
+    return ".nii.gz" if name[-7:].lower() == ".nii.gz" else name[dot:].lower()
 
 
 class Name(NamedTuple):
@@ -19,9 +36,11 @@ class Name(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, extensions: Collection[str]) -> Name:
-        """From a relative path as any system writes it. Stems may hold dots, so only `extensions` are removed."""
-        path = PurePosixPath(unicodedata.normalize("NFC", text).replace("\\", "/"))
-        return cls(path.parts[:-1], path.stem if path.suffix.lower() in extensions else path.name)
+        """From a path as any system writes it. Stems may hold dots, so only `extensions` are removed."""
+        *folders, stem = unicodedata.normalize("NFC", text).replace("\\", "/").split("/")
+        if (ending := extension(stem)) in extensions:
+            stem = stem[: -len(ending)]
+        return cls(tuple([folder for folder in folders if folder not in ("", ".")]), stem)
 
     def __str__(self) -> str:
         return "/".join((*self.folders, self.stem))
@@ -29,28 +48,59 @@ class Name(NamedTuple):
 
 class Entry(NamedTuple):
     name: Name
-    path: Path
+    path: str
 
 
-def find_files(root: Path, extensions: Collection[str], outside: Path | None = None) -> list[Entry]:
-    """The files in and below `root`, by name, without hidden ones or those in the subfolder `outside`."""
-    if not root.is_dir():
-        raise ValueError(f"{root} is not a folder." if root.exists() else f"{root} does not exist.")
-    entries = []
-    visited = {os.path.realpath(folder) for folder in (root, outside or root)}  # links may form a loop
-    for folder, subfolders, files in os.walk(root, onerror=_fail, followlinks=True):
-        visible = sorted(name for name in subfolders if not name.startswith(".") and name != "__MACOSX")
-        subfolders.clear()
-        for name in visible:
-            if (real := os.path.realpath(os.path.join(folder, name))) not in visited:
-                visited.add(real)
-                subfolders.append(name)
-        here, relative = Path(folder), os.path.relpath(folder, root)
-        for name in files:
-            if not name.startswith(".") and os.path.splitext(name)[1].lower() in extensions:
-                entries.append(Entry(Name.parse(f"{relative}/{name}", extensions), here / name))
-    return sorted(entries)
+class Listing(NamedTuple):
+    entries: list[Entry]  # by name
+    others: list[str]  # the paths of the files of other kinds
 
 
-def _fail(error: OSError) -> NoReturn:
-    raise error
+def find_files(root: PathLike, extensions: Collection[str], outside: PathLike | None = None) -> Listing:
+    """The files in and below `root`, without hidden ones or those in the subfolder `outside`. Links are followed."""
+    if not os.path.isdir(root):
+        raise ValueError(f"{root} is not a folder." if os.path.exists(root) else f"{root} does not exist.")
+    found, visits = Listing([], []), Counter[str]()
+    waiting = [(os.fspath(root), "", {os.path.realpath(root), os.path.realpath(outside or root)})]
+    while waiting:
+        folder, relative, above = waiting.pop()
+        with os.scandir(folder) as items:
+            for item in items:
+                if item.name.startswith(".") or item.name == "__MACOSX":
+                    continue
+                if not item.is_dir():
+                    if extension(item.name) in extensions:
+                        found.entries.append(Entry(Name.parse(relative + item.name, extensions), item.path))
+                    else:
+                        found.others.append(item.path)
+                elif (real := os.path.realpath(item.path)) not in above:  # a link to a folder above is a loop
+                    visits[real] += 1
+                    if visits[real] > _MOST_LINKS:
+                        raise ValueError(f"{root} reaches {real} through more than {_MOST_LINKS:,} links.")
+                    waiting.append((item.path, f"{relative}{item.name}/", above | {real}))
+    found.entries.sort()
+    return found
+
+
+def one_or_many(paths: Paths, side: str) -> Path | list[str]:
+    if isinstance(paths, str | os.PathLike):
+        return Path(paths)
+    if not (files := [str(os.fspath(path)) for path in paths]):
+        raise ValueError(f"The list of {side} files is empty.")
+    return files
+
+
+def named_files(files: Sequence[str], extensions: Collection[str]) -> list[Entry]:
+    """In the order given, and named from the deepest folder that holds them all."""
+    whole = [os.path.abspath(path) for path in files]
+    root = os.path.commonpath([os.path.dirname(path) for path in whole])
+    return [Entry(Name.parse(full[len(root) :], extensions), path) for full, path in zip(whole, files, strict=True)]
+
+
+def passed_over(paths: Sequence[str], source: object) -> list[str]:
+    """A note on the files that were not read, which names one of each kind."""
+    if not paths:
+        return []
+    kinds = {extension(path): os.path.basename(path) for path in sorted(paths, reverse=True)}
+    names = map(os.path.basename, paths) if len(paths) <= 6 else [*kinds.values()]
+    return [f"Files passed over in {source}: {len(paths):,} ({some_of(sorted(names), 6)})."]

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
-from ..core.reports.base import Frozen, Table
+from ..core.reports.base import Report, Table
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ImageScores(Frozen):
+class FilesReport(Report):
     images: Table  # a name, then that image's own mean IoU, then more figures
     remarks: tuple[str, ...]  # on how the files were read
+    _inputs: Sequence[str]
+
+    def inputs(self) -> Sequence[str]:
+        """The paths of the label files that were read."""
+        return self._inputs
 
     def worst(self, count: int) -> list[int]:
         """The rows of `images` with the lowest mean IoU, the lowest first."""
@@ -23,5 +32,13 @@ class ImageScores(Frozen):
         return Table(self.images.headers, [self.images.rows[row] for row in self.worst(count)])
 
 
-def fields_of(report: Any) -> dict[str, Any]:
+Extended = TypeVar("Extended", bound=FilesReport)
+
+
+def fields_of(report: DataclassInstance) -> dict[str, object]:
     return {field.name: getattr(report, field.name) for field in fields(report)}
+
+
+def extended(kind: type[Extended], report: Report, **more: object) -> Extended:
+    """A metric's report as its subclass `kind`."""
+    return kind(**fields_of(report), **more)  # type: ignore[arg-type]

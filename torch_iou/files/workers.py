@@ -7,39 +7,73 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ..kernels.threads import work_alone
+from .options import on_command_line, option
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_inherited: list[Callable[[int], object]] = []  # in a forked worker: its job, by the position of an item
+
 
 @contextmanager
 def results_of(job: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Iterator[Result]]:
-    """The results in order. Leaving the block drops the items that have not started."""
+    """The results in order. The work starts at once, and leaving the block drops the items that have not started."""
     if min(workers, len(items)) <= 1:
         yield map(job, items)
-        return
-    pool: Executor
-    # The fast PNG decoder holds the GIL. Forking needs no `__main__` guard and no second start-up, but only Linux does
-    # it safely, and a daemon may have no children.
-    if sys.platform == "linux" and not multiprocessing.current_process().daemon:
-        pool = ProcessPoolExecutor(min(workers, len(items)), multiprocessing.get_context("fork"), _start_process)
     else:
-        pool = ThreadPoolExecutor(workers, initializer=work_alone)
+        with _pooled(job, items, min(workers, len(items))) as results:
+            yield results
+
+
+def alongside(job: Callable[[], Result], own_work: Callable[[], object]) -> Result:
+    """The result of `job`, which another core runs while this one does its `own_work`."""
+    with _pooled(lambda _: job(), [None], 1) as results:
+        own_work()
+        return next(results)
+
+
+@contextmanager
+def _pooled(job: Callable[[Item], Result], items: Sequence[Item], workers: int) -> Iterator[Iterator[Result]]:
+    def work(position: int) -> Result:
+        return job(items[position])
+
+    pool: Executor
+    # The fast decoders hold the GIL. A fork needs no `__main__` guard, no second start-up and no copy of the job, but
+    # only Linux does it safely, and a daemon may have no children.
+    if sys.platform == "linux" and not multiprocessing.current_process().daemon:
+        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_fork, (work,))
+        run = cast("Callable[[int], Result]", _run_inherited)
+    else:
+        pool, run = ThreadPoolExecutor(workers, initializer=_start_thread, initargs=(on_command_line.get(),)), work
     try:
-        yield pool.map(job, items)
+        # `pool.map` cancels futures from this thread, which races with a pool whose workers Ctrl-C has just ended.
+        waiting = deque(pool.submit(run, position) for position in range(len(items)))
+        yield (waiting.popleft().result() for _ in items)
     except BrokenExecutor:
-        raise MemoryError("A worker process died, probably for lack of memory. Pass a lower --workers.") from None
+        advice = f" Pass a lower {option('workers')}." if workers > 1 else ""
+        raise MemoryError(f"A worker process died, probably for lack of memory.{advice}") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _start_process() -> None:
+def _start_thread(is_command: bool) -> None:
+    work_alone()
+    on_command_line.set(is_command)
+
+
+def _run_inherited(position: int) -> object:
+    return _inherited[-1](position)
+
+
+def _start_fork(work: Callable[[int], object]) -> None:
+    _inherited.append(work)
     work_alone()
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_DFL)  # the parent does the reporting

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from matplotlib.typing import ColorType
 
 from ..core.box_inputs import checked_formats, format_code
 from ..core.box_iou import matched_overlaps
 from ..kernels.geometry import corners
-from ..kernels.layout import Array
-from .canvas import axes_or_new, show_image, to_numpy
+from .canvas import Numbers, Picture, Values, axes_or_new, show_image, to_numpy
+
+Boxes: TypeAlias = "Values | Mapping[str, Values]"
 
 
 def plot_boxes(
-    image: Any,
-    preds: Any,
-    target: Any,
+    image: Picture,
+    preds: Boxes,
+    target: Boxes,
     *,
     box_format: str | tuple[str, str],
     normalized: bool = False,
-    pred_color: Any = "red",
-    target_color: Any = "green",
+    pred_color: ColorType = "red",
+    target_color: ColorType = "green",
     linewidth: float = 2,
     ax: Axes | None = None,
 ) -> Axes:
@@ -63,7 +65,7 @@ def plot_boxes(
     return ax
 
 
-def _read(side: Any, box_format: str | None) -> tuple[Array, Array | None]:
+def _read(side: Boxes, box_format: str | None) -> tuple[Numbers, Numbers | None]:
     """Corners, and labels if there are any."""
     boxes, labels = (side["boxes"], side.get("labels")) if isinstance(side, Mapping) else (side, None)
     code = format_code(getattr(boxes, "format", box_format))

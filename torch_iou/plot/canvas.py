@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import os
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
 from ..core.reports import printable
-from ..kernels.layout import Array
+from ..core.reports.base import Floats
+
+if TYPE_CHECKING:
+    import torch
+
+Numbers: TypeAlias = NDArray[np.number]
+Values: TypeAlias = "ArrayLike | torch.Tensor"
+Picture: TypeAlias = "str | os.PathLike[str] | Image.Image | Values"
 
 LARGEST_SIDE = 2048  # pixels: no screen shows more, and matplotlib would need many copies of a larger image
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Zen Hei", "SimHei")
@@ -42,16 +50,16 @@ def fonts() -> list[str]:
     return ["sans-serif", *[name for name in _CJK_FONTS if name in installed][:1]]
 
 
-def class_colours(classes: Array) -> Array:
+def class_colours(classes: NDArray[np.int64]) -> Floats:
     """RGB from 0 to 1. Each round through the palette is darker."""
     rounds, position = np.divmod(classes, len(_PALETTE))
-    return _PALETTE[position] * (1 - 0.17 * (rounds % 4))[..., None]
+    return np.asarray(_PALETTE[position] * (1 - 0.17 * (rounds % 4))[..., None])
 
 
-def to_numpy(values: Any) -> Array:
+def to_numpy(values: Values | Image.Image) -> Numbers:
     if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.double() if values.is_floating_point() and values.itemsize < 4 else values
+        tensor = cast("torch.Tensor", values).detach().cpu()
+        values = tensor.double() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor
     return np.asarray(values)
 
 
@@ -59,7 +67,7 @@ def thinning(shape: tuple[int, ...]) -> int:
     return max(1, -(-max(shape[:2]) // LARGEST_SIDE))
 
 
-def show_image(ax: Axes, image: Any) -> tuple[int, int]:
+def show_image(ax: Axes, image: Picture) -> tuple[int, int]:
     """Draw a path, a Pillow image, or an array or tensor with channels first or last. Return its width and height."""
     if isinstance(image, str | os.PathLike):
         with Image.open(image) as file:

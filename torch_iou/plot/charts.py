@@ -8,9 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport, divide
-from ..core.reports.base import cell_text
+from ..core.reports.base import Floats, cell_text
 from ..kernels import numpy_ops
-from ..kernels.layout import Array
 from .canvas import axes_or_new, class_colours, fonts, label
 
 _MOST_NAMES = 200  # with more classes, charts show numbers
@@ -32,7 +31,7 @@ def plot_ap(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
     return _bars(ax, report.class_names, report.ap, report.mean_ap, "AP")
 
 
-def _bars(ax: Axes | None, names: Sequence[str], values: Array, mean: float, figure: str) -> Axes:
+def _bars(ax: Axes | None, names: Sequence[str], values: Floats, mean: float, figure: str) -> Axes:
     named = len(names) <= _MOST_NAMES
     ax = axes_or_new(ax, 6.2, 1.1 + 0.2 * len(names) if named else 8)
     positions = np.arange(len(names))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from ..core.options import as_list
-from ..kernels.layout import Array
-from .canvas import axes_or_new, class_colours, fonts, label, show_image, thinning, to_numpy
+from ..core.reports.base import Floats, Integers
+from .canvas import Numbers, Picture, Values, axes_or_new, class_colours, fonts, label, show_image, thinning, to_numpy
 
 _MOST_KEYS = 21
 _NO_CLASS = (0.1, 0.1, 0.1)
@@ -19,9 +18,9 @@ _RIGHT, _WRONG = (0.93, 0.93, 0.93), (0.85, 0.1, 0.1)
 
 
 def plot_masks(
-    image: Any,
-    preds: Any,
-    target: Any,
+    image: Picture | None,
+    preds: Values,
+    target: Values,
     *,
     class_names: Sequence[str] | None = None,
     ignore_index: int | Iterable[int] | None = None,
@@ -44,8 +43,8 @@ def plot_masks(
     preds, target = preds[..., ::step, ::step], target[::step, ::step]
     preds, target = (_classes(side, ignore_index) for side in (preds.argmax(0) if preds.ndim == 3 else preds, target))
     errors = np.array([_RIGHT, _WRONG, _NO_CLASS])[np.where(target < 0, 2, preds != target)]
-    panels = {"image": image, "target": _painted(target), "prediction": _painted(preds), "errors": errors}
-    panels = {title: picture for title, picture in panels.items() if picture is not None}
+    panels: dict[str, Picture] = {} if image is None else {"image": image}
+    panels |= {"target": _painted(target), "prediction": _painted(preds), "errors": errors}
 
     ax = axes_or_new(ax, 3.2 * len(panels), 0.9 + 3.1 * min(target.shape[0] / target.shape[1], 2))
     ax.set_axis_off()
@@ -55,9 +54,8 @@ def plot_masks(
         panel.set_title(title, fontsize=10)
     present, areas = np.unique(np.stack([preds, target]), return_counts=True)
     listed = np.sort(present[np.argsort(-areas)[:_MOST_KEYS]])
-    names = [
-        "no class" if c < 0 else label(class_names[c] if class_names and c < len(class_names) else c) for c in listed
-    ]
+    known = as_list(class_names)
+    names = ["no class" if c < 0 else label(known[c] if c < len(known) else c) for c in listed]
     keys = [Patch(color=colour) for colour in _painted(listed)]
     legend = ax.legend(keys, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=7, frameon=False, fontsize=8)
     for text in legend.get_texts():
@@ -65,11 +63,11 @@ def plot_masks(
     return ax
 
 
-def _classes(labels: Array, ignore_index: Any) -> Array:
+def _classes(labels: Numbers, ignore_index: int | Iterable[int] | None) -> Integers:
     if (labels % 1 != 0).any():
         raise ValueError("Labels are whole numbers. For one score a pixel, pass scores > threshold.")
     return np.where(np.isin(labels, as_list(ignore_index)) | (labels < 0), -1, labels.astype(np.int64))
 
 
-def _painted(classes: Array) -> Array:
+def _painted(classes: Integers) -> Floats:
     return np.where(classes[..., None] < 0, _NO_CLASS, class_colours(classes))

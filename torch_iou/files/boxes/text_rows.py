@@ -1,162 +1,191 @@
-"""Label text: YOLO's, and the layouts of other scripts. A file for each image, and a row for each box."""
+"""From label text to each row's class and numbers. `layouts` says what the numbers mean."""
 
 from __future__ import annotations
 
 import math
+import os
 import re
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
-from ...kernels.layout import Array
-from ..folders import Entry
-from ..text import numbered_lines, read_text
+from ..folders import PHOTO_EXTENSIONS, Entry, Name, extension, passed_over
+from ..options import option
+from ..text import decoded, numbered_lines, read_bytes
 from .annotations import Annotations, Image, Label, label_of
+from .layouts import Numbers, TextRules, apply_layout
+from .rows import Column, Rows, positions_in, stacked, starts_of
 
-_PIXEL_SIZED = 2.0  # no normalised number gets this far, even in a box that was not clipped
-_SPILL = 0.05  # of the image
-
-
-class _Row(NamedTuple):
-    image: int
-    line: int
-    label: Label
-    numbers: list[float]
-    ends_whole: bool  # as a track id does
+_BATCH_BYTES = 1 << 17  # a batch's numbers stay in the cache until they are columns
+_NUMBER_LIST = msgspec.json.Decoder(list[float])
 
 
-def read_text_rows(source: Path, files: Sequence[Entry], side: str, layout: str | None) -> Annotations:
-    """`side` is "target" or "pred". Without a `layout`, the rows must leave no doubt."""
-    rows = [row for position, entry in enumerate(files) for row in _read_rows(entry.path, position)]
-    images, lines = np.array([row.image for row in rows], np.int64), np.array([row.line for row in rows])
-    found = Annotations(
-        source,
-        "text",
-        [Image(entry.name) for entry in files],
-        images,
-        [row.label for row in rows],
-        np.empty((0, 4)),
-        lambda index: f"{files[images[index]].path}, line {lines[index]}",
-    )
-    table = _tabulate(found, rows, side, layout)  # [N, 5]: the fifth number is NaN where there is none
-    fifth = ~np.isnan(table[:, 4])
-    chosen = layout or _recognise(found, table, side)
-    if chosen.startswith("conf-"):
-        found.refuse(~fifth, f"the layout {chosen} needs a confidence and four coordinates after the class")
-        table = np.roll(table, -1, 1)
-    found.normalized = chosen in ("yolo", "polygon", "conf-cxcywh")
-    if found.normalized:
-        pixels = (np.abs(table[:, :4]) > _PIXEL_SIZED).any(1)
-        found.refuse(pixels, f"the numbers are not normalised to 0..1. For pixels, pass --{side}-format with a layout")
-        if side == "pred" and fifth.all():
-            _check_confidence_column(found, table, chosen, stated=layout is not None)
-        table[:, :2] -= table[:, 2:4] / 2
-    elif chosen.endswith("xyxy"):
-        table[:, 2:4] -= table[:, :2]
-    found.boxes = table[:, :4]
-    found.scores = table[:, 4] if fifth.any() or not rows else None
-    if chosen != "yolo" and not layout:
-        found.remarks.append(f"The {side} rows were read in the layout {chosen}.")
+def read_text_rows(
+    source: str, files: Sequence[Entry], rules: TextRules, read: Callable[[str], bytes] = read_bytes
+) -> Annotations:
+    parser = _Parser(rules)
+    parts = (parser.parse(batch) for batch in _batches(files, read))
+    dtypes = {"sizes": np.int32, "places": np.int32, "labels": np.int32, "widths": np.int32, "difficult": np.uint8}
+    columns = stacked(parts, values=float, **dtypes)
+    numbers, sizes = Numbers(columns.pop("values"), columns.pop("widths")), columns.pop("sizes")
+    is_labels = np.array([entry.path not in parser.image_lists for entry in files], bool)
+    images = [Image(entry.name, path=entry.path) for entry in files if entry.path not in parser.image_lists]
+    if not images:
+        raise ValueError(f"{source} holds only lists of images, such as {files[0].path}, and no labels.")
+    found = Annotations(source, "yolo", images, Rows(starts_of(sizes[is_labels]), columns), list(parser.labels))
+    found.notes += passed_over(sorted(parser.image_lists), source)
+    apply_layout(found, numbers, rules)
     return found
 
 
-def _read_rows(path: Path, image: int) -> list[_Row]:
-    rows = []
-    for number, line in numbered_lines(read_text(path)):
-        cells = line.split()
-        try:
-            label, numbers = int(cells[0]), list(map(float, cells[1:]))
-            if len(numbers) < 4 or abs(label) >= 2**53 or math.isnan(sum(numbers)):
-                raise ValueError
-            rows.append(_Row(image, number, label, numbers, cells[-1].isdigit()))
-        except ValueError:
-            try:
-                rows.append(_Row(image, number, *_parse_row(line)))
-            except ValueError as error:
-                raise ValueError(f"{path}, line {number}: {error}. The line is {line[:100]!r}.") from None
-    return rows
+def read_row(text: str, rules: TextRules) -> Annotations:
+    """One row, or the file that holds it. Four numbers alone are a box of class 0."""
+    if os.path.isfile(text) or extension(text) == ".txt":
+        source, data = text, read_bytes(text)
+    else:
+        cells, numbers, _ = _split(f"0 {text}")
+        source, data = option(rules.side), os.fsencode(f"0 {text}" if len(cells) - 1 == len(numbers) == 4 else text)
+    found = read_text_rows(source, [Entry(Name((), ""), source)], rules, lambda _: data)
+    found.check(rules.side == "target")
+    if found.rows.starts[-1] != 1:
+        raise ValueError(f"{source} must hold one row, not {found.rows.starts[-1]:,}. For more, use `torch-iou box`.")
+    return found
 
 
-def _parse_row(line: str) -> tuple[Label, list[float], bool]:
-    """A row with other separators, or with a name for its class."""
-    cells = [cell.strip("\"'") for cell in re.split(r"[\s;]+", line.strip(",;"))]
-    if len(cells) < 5 or any(cell.endswith(",") or cell.count(",") > 1 for cell in cells):
-        cells = [cell.strip("\"'") for cell in re.split(r"[\s;,]+", line.strip(",;"))]
-    numbers: list[float] = []
-    while len(cells) - len(numbers) > 1:
+def is_prose(path: str) -> bool:
+    """Whether a file is a README, and not the labels of an image that happens to have such a name."""
+    if not os.path.basename(path).lower().startswith("readme") or extension(path) != ".txt":
+        return False
+    lines = [line for _, line in numbered_lines(read_bytes(path).decode(errors="replace"))]
+    return bool(lines) and all(len(_split(line)[1]) < 4 for line in lines)
+
+
+def _batches(files: Sequence[Entry], read: Callable[[str], bytes]) -> Iterator[list[tuple[str, bytes]]]:
+    batch, size = [], 0
+    for _, path in files:
+        batch.append((path, data := read(path)))
+        size += len(data)
+        if size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@dataclass
+class _Parser:
+    rules: TextRules
+    labels: dict[Label, int] = field(default_factory=dict)
+    image_lists: set[str] = field(default_factory=set)  # darknet's train.txt and its like
+
+    def parse(self, batch: list[tuple[str, bytes]]) -> dict[str, Column]:
+        return self._as_numbers([data for _, data in batch]) or self._row_by_row(batch)
+
+    def _as_numbers(self, files: list[bytes]) -> dict[str, Column] | None:
+        """All rows at once, if they are plain numbers: with a comma after each, they are a JSON list."""
+        text = bytearray(b"\n".join([b"", *files, b"0]"]))
+        if b"\r" in text and text.count(b"\r") != text.count(b"\r\n"):
+            return None
+        chars = np.frombuffer(text, np.uint8)
+        line_ends, gaps = np.flatnonzero(chars == ord("\n")), chars <= ord(" ")
+        number_ends = np.flatnonzero(gaps[1:] > gaps[:-1]) + 1
+        chars[0], chars[number_ends] = ord("["), ord(",")
         try:
-            numbers.append(float(cells[-1 - len(numbers)].replace(",", ".")))  # any comma left is a decimal one
-        except ValueError:
-            break
-    words = cells[: len(cells) - len(numbers)]
-    if len(numbers) < 4 or math.isnan(sum(numbers)) or (len(words) > 1 and re.match(r"[\d.+-]+$", words[0])):
+            listed = _NUMBER_LIST.decode(text)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return None
+        firsts = np.searchsorted(number_ends, line_ends, "right")  # of each line, among the numbers
+        widths = np.diff(firsts) - 1
+        lines = np.flatnonzero(widths >= 0)
+        if len(listed) != len(number_ends) + 1 or (widths[lines] < 4).any():
+            return None
+        values = np.fromiter(listed, float, len(number_ends))
+        ids, positions = np.unique(values[firsts[lines]], return_inverse=True)
+        if (ids % 1).any() or (np.abs(ids) >= 2**53).any():
+            return None
+        first_lines = np.searchsorted(line_ends, starts_of([len(data) + 1 for data in files]))
+        sizes = np.diff(np.searchsorted(lines, first_lines))
+        return {
+            "sizes": sizes,
+            "places": lines + 1 - first_lines[:-1].repeat(sizes),
+            "labels": positions_in(self.labels, ids.astype(np.int64).tolist())[positions],
+            "widths": widths[lines],
+            "values": np.delete(values, firsts[lines]),
+            "difficult": np.zeros(len(lines), np.uint8),
+        }
+
+    def _row_by_row(self, batch: list[tuple[str, bytes]]) -> dict[str, Column]:
+        sizes, places, rows = [], [], []
+        for path, data in batch:
+            lines = list(numbered_lines(decoded(data, path)))
+            if lines and all(extension(line) in PHOTO_EXTENSIONS for _, line in lines):
+                self.image_lists.add(path)
+                lines = []
+            sizes.append(len(lines))
+            for number, line in lines:
+                try:
+                    rows.append(_parse_row(line, self.rules))
+                except ValueError as error:
+                    raise ValueError(f"{path}, line {number}: {error}. The line is {line[:100]!r}.") from None
+                places.append(number)
+        return {
+            "sizes": np.array(sizes),
+            "places": np.array(places),
+            "labels": positions_in(self.labels, [label for label, _, _ in rows]),
+            "widths": np.array([len(numbers) for _, numbers, _ in rows]),
+            "values": np.array([value for _, numbers, _ in rows for value in numbers]),
+            "difficult": np.array([difficult for _, _, difficult in rows]),
+        }
+
+
+def _split(line: str) -> tuple[list[str], list[float], bool]:
+    """A row's cells, the numbers that end it, and whether it is marked difficult. The first cell is never a number."""
+    line = line.strip(",;\t \x1a")
+    cells = line.replace(";", " ").split()
+    if "," in line and (len(cells) < 5 or any(cell.endswith(",") or cell.count(",") > 1 for cell in cells)):
+        cells = re.split(r"[\s;,]+", line)
+    cells = [cell.strip("\"'") for cell in cells]
+    if difficult := len(cells) > 1 and cells[-1].lower() == "difficult":
+        cells.pop()
+    numbers = []
+    with suppress(ValueError):
+        for cell in cells[:0:-1]:
+            numbers.append(float(cell.replace(",", ".").replace("_", "?")))  # any comma left is a decimal one
+    return cells, numbers[::-1], difficult
+
+
+def _parse_row(line: str, rules: TextRules) -> tuple[Label, list[float], bool]:
+    cells, numbers, difficult = _split(line)
+    words = len(cells) - len(numbers)
+    is_id = bool(re.fullmatch(r"[\d.,+-]+(e[+-]?\d+)?", cells[0]))
+    if len(numbers) > 4 and not (is_id and words == 1):
+        words = _name_length(cells, words, rules)
+        numbers = numbers[words - len(cells) :]
+    name = " ".join(cells[:words])
+    has_stray_word = is_id and words > 1 and name not in rules.names and not re.fullmatch(r"\d+ \D+", name)
+    if len(numbers) < 4 or math.isnan(sum(numbers)) or has_stray_word:
         raise ValueError("a row is a class and then at least four numbers")
-    return label_of(re.sub(r"^(\d+),(0+)$", r"\1", " ".join(words))), numbers[::-1], cells[-1].isdigit()
+    return label_of(re.sub(r"^(\d+),(0+)$", r"\1", name)), numbers, difficult
 
 
-def _tabulate(found: Annotations, rows: list[_Row], side: str, layout: str | None) -> Array:
-    wide = [index for index, row in enumerate(rows) if len(row.numbers) > 5]
-    if wide and layout not in (None, "yolo", "polygon"):
-        raise ValueError(f"{found.where(wide[0])}: the layout {layout} has at most five numbers after the class.")
-    tracked = side == "pred" and all(rows[index].ends_whole and rows[index].numbers[-1] >= 1 for index in wide)
-    if layout != "polygon" and wide and _could_be_poses(rows):
+def _name_length(cells: list[str], words: int, rules: TextRules) -> int:
+    """How many cells are the class's name, which may end in numbers: "limit 30"."""
+    score_first = (rules.layout or "").startswith("conf-")
+    if fitting := _known_lengths(cells, range(words, min(len(cells) - 3 - score_first, words + 4)), rules.names):
+        return fitting[-1]
+    if score_first:  # such a row has exactly five numbers
+        return len(cells) - 5
+    in_pixels = rules.layout in ("xyxy", "xywh")
+    if in_pixels and cells[words].isdecimal() and float(cells[-1].replace(",", ".")) > 1:
         raise ValueError(
-            f"{found.where(wide[0])}: the rows could be poses, which are not read; cut them to the class and the box. "
-            f"If they are polygons or rotated boxes, pass --{side}-format polygon."
+            f"the class could be {' '.join(cells[:words])!r} or {' '.join(cells[: words + 1])!r}. List the names in "
+            f"{option('classes' if rules.side == 'target' else 'pred_classes')}"
         )
-    numbers = [row.numbers for row in rows]
-    for index in wide:
-        values = numbers[index][: -1 if tracked else None]
-        numbers[index] = values if len(values) == 5 else _enclosing(values)
-    return np.array([values if len(values) == 5 else [*values, math.nan] for values in numbers]).reshape(-1, 5)
+    return words
 
 
-def _enclosing(values: list[float]) -> list[float]:
-    """A polygon's box as cx, cy, w, h, and then its confidence if it has one."""
-    end = len(values) // 2 * 2
-    xs, ys = values[0:end:2], values[1:end:2]
-    return [(min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2, max(xs) - min(xs), max(ys) - min(ys), *values[end:]]
-
-
-def _could_be_poses(rows: list[_Row]) -> bool:
-    """Poses have one width: a box inside the image, and then points, visible or not, that lie in the box."""
-    if len({len(row.numbers) for row in rows}) > 1 or len(rows[0].numbers) < 7:
-        return False
-    table = np.array([row.numbers for row in rows])
-    centres, sizes, rest = table[:, None, :2], table[:, None, 2:4], table[:, 4:]
-    if _spilled(table).mean() > 0.1:
-        return False
-    for step in (2, 3):
-        points = rest[:, : rest.shape[1] // step * step].reshape(len(table), -1, step)[..., :2]
-        if ((np.abs(points - centres) <= 0.6 * sizes).all(2) | (points == 0).all(2)).mean() > 0.9:
-            return True
-    return False
-
-
-def _spilled(table: Array) -> Array:
-    """Which normalised cxcywh boxes reach well outside the image."""
-    return (np.abs(table[:, :2] - 0.5) + table[:, 2:4] / 2 > 0.5 + _SPILL).any(1)
-
-
-def _recognise(found: Annotations, table: Array, side: str) -> str:
-    if side == "target":
-        cause = "a target has no confidence. Are --target and --pred swapped? If not, pass --target-format"
-        found.refuse(~np.isnan(table[:, 4]), cause)
-        return "yolo"
-    confidence_second = ((table[:, 0] >= 0) & (table[:, 0] <= 1)).all() and (table[:, 3:] >= table[:, 1:3]).all()
-    return "conf-xyxy" if confidence_second and (table[:, 1:4] > _PIXEL_SIZED).any() else "yolo"
-
-
-def _check_confidence_column(found: Annotations, table: Array, layout: str, stated: bool) -> None:
-    """Both normalised layouts have five numbers. Read in the wrong one, boxes spill outside the image."""
-    other, turn = ("yolo", 1) if layout == "conf-cxcywh" else ("conf-cxcywh", -1)
-    spilled, otherwise = _spilled(table), _spilled(np.roll(table, turn, 1)).sum()
-    doubtful = spilled.sum() >= 5 and not otherwise if stated else spilled.sum() > 2 * otherwise
-    if doubtful and spilled.mean() > 0.1:
-        place = "last" if other == "yolo" else "second"
-        found.refuse(
-            spilled,
-            f"the box spills far outside the image. If the confidence comes {place}, pass --pred-format {other}",
-        )
+def _known_lengths(cells: list[str], lengths: range, names: Collection[str]) -> list[int]:
+    return [length for length in lengths if " ".join(cells[:length]) in names]

@@ -3,65 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from ...core.faults import counted
 from ..folders import Entry
-from ..text import read_text
-from .annotations import Annotations, Image, Label, known_size
+from ..text import read_bytes
+from .annotations import Annotations, Box, Image, known_size, rows_of
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def read_voc(source: Path, files: Sequence[Entry]) -> Annotations:
-    images, places, numbers = [], [], []
-    labels: list[Label] = []
-    difficult = 0
+def read_voc(source: str, files: Sequence[Entry]) -> Annotations:
+    images, boxes = [], []
     for position, (name, path) in enumerate(files):
         root = _parse(path)
-        images.append(Image(name, size=known_size(root.findtext("size/width"), root.findtext("size/height"))))
+        images.append(Image(name, None, known_size(root.findtext("size/width"), root.findtext("size/height")), path))
         for number, item in enumerate(root.findall("object"), 1):  # not the parts nested in an object
             label = (item.findtext("name") or "").strip()
-            score = item.findtext("score") or item.findtext("confidence") or "nan"
             try:
-                numbers.append([float(item.findtext(f"bndbox/{corner}") or "") for corner in _CORNERS] + [float(score)])
+                corners = [float(item.findtext(f"bndbox/{corner}") or "") for corner in _CORNERS]
+                score = float(item.findtext("score") or item.findtext("confidence") or "nan")
             except ValueError:
                 label = ""
             if not label:
                 raise ValueError(
                     f"{path}, object {number}: it needs a name, and a bndbox with the numbers {', '.join(_CORNERS)}."
                 )
-            labels.append(label)
-            places.append((position, number))
-            difficult += (item.findtext("difficult") or "").strip().lower() in ("1", "true")
-    table = np.array(numbers, np.float64).reshape(-1, 5)
-    table[:, 2:4] -= table[:, :2]
-    return Annotations(
-        source,
-        "voc",
-        images,
-        np.array([position for position, _ in places], np.int64),
-        labels,
-        table[:, :4],
-        lambda row: f"{files[places[row][0]].path}, object {places[row][1]}",
-        scores=None if np.isnan(table[:, 4]).all() else table[:, 4],
-        remarks=[f"{counted(difficult, 'object')} marked difficult count like the others."] if difficult else [],
-    )
+            difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "true")
+            boxes.append(Box(position, number, label, corners, score, difficult))
+    return Annotations(source, "voc", images, *rows_of(boxes, len(images)), "object", lists_all_images=True)
 
 
-def _parse(path: Path) -> Element:
+def _parse(path: str) -> Element:
+    data = read_bytes(path).lstrip()
     try:
-        root = ElementTree.fromstring(read_text(path).lstrip())
-    except ElementTree.ParseError as error:
-        raise ValueError(f"{path} is not valid XML: {error}.") from None
+        root = ElementTree.fromstring(data)  # the parser reads the encoding that the file declares
     except DefusedXmlException:
         raise ValueError(
             f"{path} declares XML entities, which are refused since they can expand without end."
         ) from None
+    except ElementTree.ParseError as error:
+        raise ValueError(f"{path} is not valid XML in the encoding that it declares, or UTF-8: {error}.") from None
+    except (ValueError, LookupError) as error:
+        raise ValueError(f"{path} declares an encoding that cannot be read ({error}). Save it as UTF-8.") from None
     if root.tag != "annotation":
         raise ValueError(f"{path} is not VOC XML: its root is <{root.tag[:50]}>, not <annotation>.")
     return root

@@ -1,112 +1,156 @@
-"""Counting pairs of mask files."""
+"""Reading, checking and counting pairs of mask files."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import HOST
-from ...core.backends import choose_backend
 from ...core.faults import counted
-from ...core.segmentation import SegmentationScorer
-from ...kernels.layout import Array, add_counts
-from .decoding import Mask, own_pixel_limit, read_mask
-from .settling import Settled
+from ..options import option, options_as_flags
+from .candidates import spelling
+from .choosing import Choice
+from .decoding import read_mask
+from .encodings import Colours, Stored
+from .mask import Mask, Pixels
+from .metrics import Cells, Margins, Scoring
+from .nifti import on_grid_of
 from .sources import Pair, Skipped
 
 
 class Tally(NamedTuple):
-    counts: Array
+    cells: Cells
+    margins: Margins
     scored: list[tuple[Pair, float, float]]  # with its own mIoU and pixel accuracy
     skipped: list[Skipped]
+    notes: Counter[str]  # how many files each is true of
 
 
-class _Side(NamedTuple):
-    path: Path
+class _File(NamedTuple):
+    side: str
+    path: str
+    choice: Choice
     mask: Mask
-    stored: Array
+    stored: Stored
 
 
 @dataclass(frozen=True)
 class PairCounter:
-    scorer: SegmentationScorer
-    preds: Settled
-    target: Settled
-    backend: str
+    scoring: Scoring
+    preds: Choice
+    target: Choice
     skip_bad: bool
+    targets_are_labels: bool  # their encoding is declared, so they are not one-hot however they look
+    soft: bool  # a threshold is given
 
     def count(self, pairs: Sequence[Pair]) -> Tally:
-        tally = Tally(np.zeros(self.scorer.size, np.int64), [], [])
+        parts, scored, skipped, notes = [], [], [], Counter[str]()
         for pair in pairs:
             try:
-                counts = self._count_one(pair)
+                files = self._read(pair)
+                parts.append(self._count_one(*files))
             except (ValueError, OSError) as error:
                 if not self.skip_bad:
-                    raise ValueError(f"{error} To score the other files, pass --skip-bad.") from None
-                tally.skipped.append(Skipped(pair.name, str(error)))
+                    raise ValueError(f"{error} To score the other files, pass {option('skip_bad', True)}.") from None
+                skipped.append(Skipped(pair.name, str(error)))
             else:
-                add_counts(tally.counts, counts)
-                own = self.scorer.report(counts)
-                tally.scored.append((pair, own.mean_iou, own.pixel_accuracy))
-        return tally
+                scored.append((pair, *self.scoring.figures(self.scoring.margins(parts[-1]))))
+                notes.update(note for file in files for note in _notes(file))
+                del files  # before the next pair is read
+        cells = self.scoring.added(parts)
+        return Tally(cells, self.scoring.margins(cells), scored, skipped, notes)
 
-    def labels(self, pair: Pair) -> tuple[Array, Array]:
+    def labels(self, pair: Pair) -> tuple[Pixels, Pixels]:
         """The classes of a pair's predicted and true pixels, with -1 for none."""
-        with own_pixel_limit():
-            preds, target = self._read(pair)
-        return self.scorer.classes_of(preds.stored, target.stored)
-
-    def _read(self, pair: Pair) -> tuple[_Side, _Side]:
-        sides = []
-        for path, settled in ((pair.pred, self.preds), (pair.target, self.target)):
-            mask = read_mask(path)
-            try:
-                sides.append(_Side(path, mask, settled.encoding.stored(mask)))
-            except ValueError as error:
-                raise ValueError(f"{path} cannot be scored: {error}.") from None
-        return sides[0], sides[1]
-
-    def _count_one(self, pair: Pair) -> Array:
         preds, target = self._read(pair)
-        if (
-            preds.stored.ndim == target.stored.ndim
-            and preds.stored.shape != target.stored.shape
-            and not self.scorer.options["resize"]
-        ):
-            raise ValueError(
-                f"The sizes differ: {preds.path} is {_size(preds)} and {target.path} is {_size(target)}. "
-                "To scale predictions to their targets, pass --resize nearest."
-            )
-        counts = np.zeros(self.scorer.size, np.int64)
-        true = target.stored[None, None] if target.mask.paged else target.stored[None]  # pages are never one-hot
+        return self.scoring.classes_of(preds.stored, target.stored)
+
+    def _read(self, pair: Pair) -> tuple[_File, _File]:
+        guessed, true = read_mask(pair.pred), read_mask(pair.target)
         try:
-            self.scorer.add(counts, choose_backend(self.backend, "cpu"), HOST, preds.stored[None], true)
+            guessed = on_grid_of(true, guessed)
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{pair.pred} does not fit {pair.target}: {error}.") from None
+        return _file("pred", pair.pred, self.preds, guessed), _file("target", pair.target, self.target, true)
+
+    def _count_one(self, preds: _File, target: _File) -> Cells:
+        self._check_shapes(preds, target)
+        try:
+            with options_as_flags():
+                cells = self.scoring.count(preds.stored, target.stored)
         except ValueError as error:
             raise ValueError(f"{preds.path} does not fit {target.path}: {error}") from None
-        for side, values in self.scorer.unknown_values(counts).items():
-            flag, file, settled = ("target", target, self.target) if side == "target" else ("pred", preds, self.preds)
-            found = settled.encoding.unknown(file.mask) if values.are_whole else f"value ({values})"
+        for side, total in self.scoring.unknown_pixels(cells).items():
+            file = target if side == "target" else preds
+            found = file.choice.encoding.unknown(file.mask)
+            raise ValueError(f"{file.path} has {counted(total, 'pixel')} of unknown {found}. {self._advice(file)}")
+        return cells
+
+    def _check_shapes(self, preds: _File, target: _File) -> None:
+        guessed, true, classes = preds.stored.values, target.stored.values, len(self.scoring.class_names)
+        if not (self.targets_are_labels or target.mask.is_volume) and _looks_one_hot(true, classes):
             raise ValueError(
-                f"{file.path} has {counted(values.total, 'pixel')} of unknown {found}. {self._advice(flag, settled)}"
+                f"{target.path} looks one-hot: it holds only 0 and 1, and an axis of {list(true.shape)} has an entry "
+                f"for each class. Save the argmax over that axis, or if these are labels, pass "
+                f"{option('target_encoding', 'index')}."
             )
-        return counts
+        if guessed.ndim == true.ndim and guessed.shape != true.shape and not self.scoring.resize:
+            raise ValueError(
+                f"The sizes differ: {preds.path} is {_size(preds)} and {target.path} is {_size(target)}. "
+                f"To scale predictions to their targets, pass {option('resize', 'nearest')}."
+            )
+        are_scores = guessed.ndim == true.ndim + 1 and guessed.dtype.kind == "f"
+        if are_scores and len(guessed) != classes and preds.choice.encoding.name not in ("map", "raw"):
+            raise ValueError(
+                f"{preds.path} has scores of shape {list(guessed.shape)}, with {len(guessed)} channels on the first "
+                f"axis, but there are {classes} classes. Save scores as [C, H, W], and correct the classes or send the "
+                f"channels to them with {option('pred_map')}."
+            )
 
-    def _advice(self, side: str, settled: Settled) -> str:
-        name, classes = settled.encoding.name, self.scorer.num_classes
-        reading = f"The {side} encoding is '{name}'" + (
-            f", the only one that {settled.witness} fits" if settled.witness else ""
-        )
-        if name == "colour":
-            return f"{reading}. Give the colour a class in --classes, or pass --ignore-index '#rrggbb'."
-        soft = ", or --threshold for soft masks" if classes == 2 else ""
-        return (
-            f"{reading}, with {counted(classes, 'class', 'classes')}. Check --{side}-map, or pass --ignore-index{soft}."
-        )
+    def _advice(self, file: _File) -> str:
+        (encoding, witness, _), classes = file.choice, len(self.scoring.class_names)
+        reading = f"The {file.side} encoding is '{spelling(encoding)}'"
+        reading += f", the only one that {witness} fits" if witness else ""
+        if isinstance(encoding, Colours):
+            ignoring = option("ignore_index", "#rrggbb")
+            return f"{reading}. Give the colour a class in {option('classes')}, or pass {ignoring}."
+        advice = f"Check {option(f'{file.side}_map')}, or pass {option('ignore_index')}"
+        if classes == 2:
+            middle = (
+                0.5 if file.stored.values.dtype.kind == "f" else 127.5 if file.stored.values.max() < 256 else 32767.5
+            )
+            name = "target_threshold" if self.soft and file.side == "target" else "threshold"
+            advice += f", or {option(name, middle)} for soft masks"
+        return f"{reading}, with {counted(classes, 'class', 'classes')}. {advice}."
 
 
-def _size(side: _Side) -> str:
-    return "x".join(map(str, side.stored.shape[::-1]))
+def _file(side: str, path: str, choice: Choice, mask: Mask) -> _File:
+    try:
+        return _File(side, path, choice, mask, choice.encoding.stored(mask))
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be scored: {error}.") from None
+
+
+def _looks_one_hot(values: Pixels, classes: int) -> bool:
+    """Two classes are 0 and 1 anyway, so there the two channels must also be opposites."""
+    axes = [axis for axis in (0, -1) if values.ndim > 2 and values.shape[axis] == classes > 1]
+    if not axes or values.max() != 1 or values.min() != 0:
+        return False
+    return classes > 2 or any((values.sum(axis) == 1).all() for axis in axes)
+
+
+def _notes(file: _File) -> list[str]:
+    files, (nodata, extra) = "Targets" if file.side == "target" else "Predictions", (file.mask.nodata, file.mask.note)
+    notes = [f"{files} with {extra}, which is passed over"] if extra else []
+    if nodata is not None and not file.mask.coloured:
+        swatch = file.mask._replace(values=np.array([nodata if file.mask.palette is None else int(nodata)]))
+        is_class = (file.choice.encoding.meanings(swatch) or [None])[0] is not None
+        notes.append(f"{files} with nodata={nodata:g}, which is {'a class and counts' if is_class else 'ignored'}")
+    return notes
+
+
+def _size(file: _File) -> str:
+    return "x".join(map(str, file.stored.values.shape[::-1]))

@@ -2,34 +2,38 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ...core.arrays import HOST
 from ...core.atomic import PathLike
-from ...core.backends import HOST_BACKENDS, BackendName
+from ...core.backends import BackendName
 from ...core.faults import counted
 from ...core.labels import LabelMap, LabelRules
 from ...core.limits import MAX_SEGMENTATION_CLASSES
-from ...core.options import as_list, one_of, real_number, whole_number
+from ...core.options import as_list, real_number, whole_number
 from ...core.reports import SegmentationReport
 from ...core.reports.base import Table
-from ...core.segmentation import SegmentationScorer
-from ...kernels.layout import Array, add_counts
 from ...kernels.threads import available_cores
-from ..classes import Classes, preset_classes, read_classes, read_info
-from ..report import ImageScores, fields_of
+from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
+from ..folders import Paths, one_or_many
+from ..options import option, options_as_flags
+from ..report import FilesReport, extended
 from ..workers import results_of
+from .candidates import candidates_for, encoding_words, spelling
+from .choosing import choose_both
 from .counting import PairCounter, Tally
-from .decoding import own_pixel_limit, read_mask
-from .settling import Settled, possible_encodings, settle
+from .decoding import read_mask
+from .encodings import Colours, Threshold
+from .mask import Pixels
+from .metrics import Scoring
 from .sources import Pair, Pairing, Skipped, Source, pair_masks
 
 _PIXELS_PER_TASK = 1 << 24
@@ -37,8 +41,8 @@ _PIXELS_IN_MEMORY = 1 << 30  # on all workers together
 _PIXELS_TO_REPAY_NUMBA = 1 << 31  # on each worker: it takes 0.4 s to load, and saves 0.2 ms a megapixel
 
 
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class MaskFilesReport(ImageScores, SegmentationReport):
+@dataclass(frozen=True, eq=False, repr=False)
+class MaskFilesReport(FilesReport, SegmentationReport):
     """A `SegmentationReport`, with each image's own scores."""
 
     target_encoding: str
@@ -47,7 +51,7 @@ class MaskFilesReport(ImageScores, SegmentationReport):
     _pairs: Sequence[Pair]
     _counter: PairCounter
 
-    def labels(self, row: int) -> tuple[Array, Array]:
+    def labels(self, row: int) -> tuple[Pixels, Pixels]:
         """Read the predicted and true classes of a row of `images` again, with -1 for none."""
         return self._counter.labels(self._pairs[row])
 
@@ -56,11 +60,11 @@ class MaskFilesReport(ImageScores, SegmentationReport):
 
 
 def score_masks(
-    preds: PathLike,
-    target: PathLike,
+    preds: Paths,
+    target: Paths,
     *,
     num_classes: int | None = None,
-    classes: PathLike | Sequence[str] | None = None,
+    classes: ClassSource | None = None,
     preset: str | None = None,
     info: PathLike | None = None,
     ignore_index: int | str | Iterable[int | str] | None = None,
@@ -71,6 +75,7 @@ def score_masks(
     pred_encoding: str | None = None,
     unknown: str = "error",
     threshold: float | None = None,
+    target_threshold: float | None = None,
     resize: str | None = None,
     target_root: PathLike | None = None,
     pred_root: PathLike | None = None,
@@ -81,130 +86,142 @@ def score_masks(
     backend: BackendName = "auto",
     progress: bool = False,
 ) -> MaskFilesReport:
-    """Score two folders of masks, two masks, or two list files. The options are those of `torch-iou seg`."""
+    """Score two folders of masks, two masks, or two lists of them. The options are those of `torch-iou seg`."""
     known = _classes(num_classes, classes, preset, info)
-    ignored_colours = [item for item in as_list(ignore_index) if re.fullmatch("#[0-9a-fA-F]{6}", str(item))]
-    if known.colours:
-        known = dataclasses.replace(
-            known, colours=known.colours | {int(item[1:], 16): None for item in ignored_colours}
-        )
-    ignored = [item for item in as_list(ignore_index) if item not in ignored_colours]
-    rules = LabelRules.from_options(len(known.names), ignored, _parse_map(target_map), _parse_map(pred_map), unknown)
-    threshold = None if threshold is None else real_number("threshold", threshold)
-    pred_options = possible_encodings("pred", known, rules, threshold, pred_encoding)
-    target_options = possible_encodings("target", known, rules, threshold, target_encoding)
+    colours = {item: int(item[1:], 16) for item in as_list(ignore_index) if re.fullmatch("#[0-9a-fA-F]{6}", str(item))}
+    if colours and not known.colours:
+        raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but the classes have none.")
+    known = replace(known, colours=known.colours | dict.fromkeys(colours.values()))
+    ignored = [item for item in as_list(ignore_index) if item not in colours]
     excluded = [int(item) if item not in known.names and str(item).isdecimal() else item for item in as_list(exclude)]
-    options = {"unknown": unknown, "exclude": excluded, "class_names": known.names, "resize": resize}
-    SegmentationScorer(len(known.names), **options)  # type: ignore[arg-type]  # bad options fail before any file is read
-    one_of("backend", backend, HOST_BACKENDS)
+    maps = _parse_map("target_map", target_map), _parse_map("pred_map", pred_map)
+    scoring = Scoring(known.names, excluded, unknown, resize, backend)
+    with options_as_flags():  # bad options fail before any mask is read
+        rules = LabelRules.from_options(len(known.names), ignored, *maps, unknown)
+        scoring.check()
+        threshold = None if threshold is None else real_number("threshold", threshold)
+        own_threshold = threshold if target_threshold is None else real_number("target_threshold", target_threshold)
+        workers = available_cores() if workers is None else whole_number("workers", workers, 1, 1024)
+    words = encoding_words("target", target_encoding)
+    for_preds = candidates_for("pred", known, rules, encoding_words("pred", pred_encoding), threshold)
+    for_target = candidates_for("target", known, rules, words, own_threshold)
+    soft_preds, soft_target = (isinstance(each.encodings[0], Threshold) for each in (for_preds, for_target))
+    if target_threshold is not None and not soft_target:
+        raise ValueError(f"{option('target_threshold')} does not apply beside a map or an encoding for the targets.")
+    if threshold is not None and not soft_preds and (not soft_target or target_threshold is not None):
+        raise ValueError(f"{option('threshold')} applies to neither side, since each has a map or an encoding.")
 
+    tables = {"train"} if words == {"index"} else words - {"index", "grey"}
     pairing = pair_masks(
-        Source(Path(preds), Path(pred_root) if pred_root else None, pred_suffix),
-        Source(Path(target), Path(target_root) if target_root else None, target_suffix),
-        {suffix: name for suffix, name in known.suffixes.items() if target_encoding in (None, name) or not name},
+        Source("pred", one_or_many(preds, "pred"), Path(pred_root) if pred_root else None, pred_suffix),
+        Source("target", one_or_many(target, "target"), Path(target_root) if target_root else None, target_suffix),
+        {suffix: name for suffix, name in known.suffixes.items() if not (name and tables) or name in tables},
     )
-    if pairing.unpaired and not skip_bad:
+    if pairing.unpaired and not (skip_bad and pairing.pairs):
         total = counted(len(pairing.unpaired), "target has", "targets have")
-        raise ValueError(
-            f"{pairing.unpaired[0].reason} In all, {total} no single prediction. To score the rest, pass --skip-bad."
-        )
-    pairs = pairing.pairs
-    with own_pixel_limit():
-        pred_side, target_side = _both(
-            lambda: settle("pred", pred_options, [pair.pred for pair in pairs]),
-            lambda: settle("target", target_options, [pair.target for pair in pairs], pairing.named_encoding),
-        )
+        advice = f" To score the rest, pass {option('skip_bad', True)}." if pairing.pairs else ""
+        raise ValueError(f"{pairing.unpaired[0].reason} In all, {total} no single prediction.{advice}")
+    pixels = 1 << 20
+    with suppress(ValueError, OSError):
+        pixels = max(1 << 16, math.prod(read_mask(pairing.pairs[0].target).shape))
+    workers = max(1, min(workers, _PIXELS_IN_MEMORY // pixels))
+    guessed, true = choose_both(for_preds, for_target, pairing, workers)
+    if colours and not any(isinstance(each.encoding, Colours) or each.palette for each in (guessed, true)):
+        raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but no side is read by colour.")
+    is_small = pixels * len(pairing.pairs) < _PIXELS_TO_REPAY_NUMBA * workers
+    scoring = replace(
+        scoring,
+        pred_map=guessed.encoding.table,
+        target_map=true.encoding.table,
         # Beside raw ids, an ignored value that is also a class is ambiguous. The scorer then says so.
-        is_raw = "raw" in (pred_side.encoding.name, target_side.encoding.name)
-        maps = {"pred_map": pred_side.encoding.table, "target_map": target_side.encoding.table}
-        scorer = SegmentationScorer(len(known.names), ignore_index=rules.ignored if is_raw else (), **maps, **options)  # type: ignore[arg-type]
-        counter = PairCounter(scorer, pred_side, target_side, backend, skip_bad)
-        tally = _count_all(
-            counter,
-            pairs,
-            available_cores() if workers is None else whole_number("workers", workers, 1, 1024),
-            progress,
-        )
-    return _report(counter, pairing, tally)
+        ignored=rules.ignored if "raw" in (guessed.encoding.name, true.encoding.name) else (),
+        backend="numpy" if backend == "auto" and is_small else backend,
+    )
+    with options_as_flags():
+        scoring.check()
+    counter = PairCounter(scoring, guessed, true, skip_bad, bool(words or rules.target_map), threshold is not None)
+    step = max(1, _PIXELS_PER_TASK // pixels)
+    tasks = [pairing.pairs[start : start + step] for start in range(0, len(pairing.pairs), step)]
+    with results_of(counter.count, tasks, workers) as tallies:
+        shown = _with_progress(tallies, scoring, len(pairing.pairs)) if progress and sys.stderr.isatty() else tallies
+        return _report(counter, pairing, shown, known.notes)
 
 
-def _classes(num_classes: int | None, classes: Any, preset: str | None, info: PathLike | None) -> Classes:
-    readers: dict[Callable[[Any], Classes], Any] = {read_classes: classes, preset_classes: preset, read_info: info}
-    given = [read(value) for read, value in readers.items() if value]
+def _classes(
+    num_classes: int | None, classes: ClassSource | None, preset: str | None, info: PathLike | None
+) -> Classes:
+    sources = {"classes": classes, "preset": preset, "info": info}
+    given = [name for name, source in sources.items() if source is not None]
     if len(given) > 1 or not (given or num_classes is not None):
-        raise ValueError("Say what the classes are, with one of --num-classes, --classes, --preset and --info.")
-    count = len(given[0].names) if num_classes is None else num_classes
+        *first, last = map(option, ("num_classes", *sources))
+        raise ValueError(f"Say what the classes are, with one of {', '.join(first)} and {last}.")
+    known = read_classes(classes) if classes is not None else read_info(info) if info is not None else None
+    with options_as_flags():
+        known = known or (None if preset is None else preset_classes(preset))
+    count = len(known.names) if known and num_classes is None else num_classes
     count = whole_number("The number of classes", count, 1, MAX_SEGMENTATION_CLASSES)
-    if given and len(given[0].names) != count:
-        raise ValueError(f"--num-classes is {count}, but {classes or preset or info} has {len(given[0].names)}.")
-    return given[0] if given else Classes([str(index) for index in range(count)])
+    if known and len(known.names) != count:
+        raise ValueError(
+            f"{option('num_classes', count)} does not agree with {option(given[0])}, which has {len(known.names)}."
+        )
+    return known or Classes([str(index) for index in range(count)])
 
 
-def _parse_map(label_map: Any) -> Any:
-    """From "1:0,3:1,4:none"."""
+def _parse_map(name: str, label_map: LabelMap | str | None) -> LabelMap | None:
+    """From "1:0,3:1,4:none", "[[1, 0], [3, 1], [4, null]]" or "{1: 0, 3: 1, 4: None}"."""
     if not isinstance(label_map, str):
         return label_map
-    pairs = [
-        re.fullmatch(r"\s*(-?\d{1,18})\s*:\s*(?:(-?\d{1,18})|none|ignore)\s*", pair.lower())
-        for pair in label_map.strip(" ,").split(",")
-    ]
-    if not all(pairs):
-        raise ValueError(f"A map is written like 1:0,3:1,4:none, not {label_map!r}.")
-    return [[int(pair[1]), pair[2] and int(pair[2])] for pair in pairs if pair]
+    text = re.sub(r"""[\s"']""", "", label_map.lower())
+    pair = r"(-?\d{1,18})%s(?:(-?\d{1,18})|none|null|ignore)"
+    if re.fullmatch(r"[\[(].*[\])]", text):
+        pattern, text = r"[\[(]" + pair % "," + r"[\])]", text[1:-1]
+    else:
+        pattern, text = pair % ":", re.sub(r"^\{(.*)\}$", r"\1", text)
+    if not re.fullmatch(rf"{pattern}(,{pattern})*,?", text) or re.search(r"\d\s+\d", label_map):
+        raise ValueError(f"{option(name)} is written like 1:0,3:1,4:none or [[1,0],[3,1],[4,255]], not {label_map!r}.")
+    return [[int(stored), int(code) if code else None] for stored, code in re.findall(pattern, text)]
 
 
-def _both(*steps: Callable[[], Settled]) -> list[Settled]:
-    """Run each step, so that one message can ask for both sides' flags."""
-    results, problems = [], []
-    for step in steps:
-        try:
-            results.append(step())
-        except ValueError as error:
-            problems.append(str(error))
-    if problems:
-        raise ValueError(" ".join(problems))
-    return results
+def _with_progress(tallies: Iterable[Tally], scoring: Scoring, total: int) -> Iterator[Tally]:
+    from tqdm import tqdm  # once the workers have started
+
+    margins = np.zeros((3, len(scoring.class_names)), np.int64)
+    with tqdm(total=total, unit=" images", leave=False) as bar:
+        for tally in tallies:
+            margins += tally.margins
+            bar.set_postfix_str(f"mIoU {scoring.figures(margins)[0]:.4f}", refresh=False)
+            bar.update(len(tally.scored) + len(tally.skipped))
+            yield tally
 
 
-def _count_all(counter: PairCounter, pairs: Sequence[Pair], workers: int, progress: bool) -> Tally:
-    pixels = 1 << 20
-    with suppress(ValueError, OSError, IndexError):
-        pixels = max(1 << 16, math.prod(read_mask(pairs[0].target).shape))
-    workers = max(1, min(workers, _PIXELS_IN_MEMORY // pixels))
-    if counter.backend == "auto" and pixels * len(pairs) < _PIXELS_TO_REPAY_NUMBA * workers:
-        counter = dataclasses.replace(counter, backend="numpy")
-    step = max(1, _PIXELS_PER_TASK // pixels)
-    tasks = [pairs[start : start + step] for start in range(0, len(pairs), step)]
-    total = Tally(np.zeros(counter.scorer.size, np.int64), [], [])
-    with results_of(counter.count, tasks, workers) as tallies:
-        from tqdm import tqdm  # once the workers have started
-
-        with tqdm(total=len(pairs), unit=" images", leave=False, disable=None if progress else True) as bar:
-            for tally in tallies:
-                add_counts(total.counts, tally.counts)
-                total.scored.extend(tally.scored)
-                total.skipped.extend(tally.skipped)
-                if not bar.disable:
-                    bar.set_postfix_str(f"mIoU {counter.scorer.headline(total.counts, HOST):.4f}", refresh=False)
-                    bar.update(len(tally.scored) + len(tally.skipped))
-    return total
-
-
-def _report(counter: PairCounter, pairing: Pairing, tally: Tally) -> MaskFilesReport:
-    skipped = (*pairing.unpaired, *tally.skipped)
-    if not tally.scored:
+def _report(counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], notes: Sequence[str]) -> MaskFilesReport:
+    classes = len(counter.scoring.class_names)
+    matrix, margins = np.zeros((classes + 2, classes + 2), np.int64), np.zeros((3, classes), np.int64)
+    scored, skipped, facts = [], list(pairing.unpaired), Counter[str]()
+    for tally in tallies:
+        matrix[tally.cells.true, tally.cells.predicted] += tally.cells.counts
+        margins += tally.margins
+        scored += tally.scored
+        skipped += tally.skipped
+        facts += tally.notes
+    if not scored:
         raise ValueError(f"No pair could be scored. {skipped[0].reason}")
-    target, pred = counter.target.encoding.name, counter.preds.encoding.name
-    remarks = [f"Scored {counted(len(tally.scored), 'image')}. Target encoding: {target}. Prediction encoding: {pred}."]
-    if pairing.spare_preds:
-        remarks.append(f"Predictions with no target, left out: {pairing.spare_preds:,}.")
-    return MaskFilesReport(
-        **fields_of(counter.scorer.report(tally.counts)),
-        images=Table(("image", "mean_iou", "pixel_accuracy"), [(pair.name, *scores) for pair, *scores in tally.scored]),
-        remarks=tuple(remarks),
+    target, pred = spelling(counter.target.encoding), spelling(counter.preds.encoding)
+    remarks = (
+        f"Scored {counted(len(scored), 'image')}. Target encoding: {target}. Prediction encoding: {pred}.",
+        *pairing.notes,
+        *notes,
+        *(f"{fact}: {count:,}." for fact, count in facts.items()),
+    )
+    return extended(
+        MaskFilesReport,
+        counter.scoring.report(matrix, margins),
+        images=Table(("image", "mean_iou", "pixel_accuracy"), [(pair.name, *scores) for pair, *scores in scored]),
+        remarks=remarks,
         target_encoding=target,
         pred_encoding=pred,
-        skipped=skipped,
-        _pairs=[pair for pair, _, _ in tally.scored],
+        skipped=tuple(skipped),
+        _inputs=[path for pair in pairing.pairs for path in (pair.target, pair.pred)],
+        _pairs=[pair for pair, _, _ in scored],
         _counter=counter,
     )

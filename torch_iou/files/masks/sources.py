@@ -1,39 +1,45 @@
-"""From two folders, files or list files to pairs of mask files."""
+"""From two folders, files or lists to pairs of mask files."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ..folders import Entry, Name, find_files
-from ..pairing import match_despite_suffixes, match_names, shortened
+from ..folders import Entry, Listing, Name, extension, find_files, named_files, passed_over
+from ..options import option
+from ..pairing import Matches, match_despite_suffixes, match_names, shortened
 from ..text import numbered_lines, read_text, require_file, some_of
-from .decoding import LOSSY_EXTENSIONS, MASK_EXTENSIONS
+from .decoding import MASK_EXTENSIONS, PHOTO_LIKE_EXTENSIONS
 
 
 class Source(NamedTuple):
     """One side, as the user gave it."""
 
-    path: Path
-    root: Path | None  # of a list file's entries
+    side: str  # "target" or "pred"
+    path: Path | list[str]
+    root: Path | None  # of a list's entries
     suffix: str | None
 
     @property
     def is_mask(self) -> bool:
-        return self.path.suffix.lower() in MASK_EXTENSIONS and not self.path.is_dir()
+        return isinstance(self.path, Path) and extension(self.path.name) in MASK_EXTENSIONS and not self.path.is_dir()
 
     @property
     def is_list(self) -> bool:
-        return not self.is_mask and self.path.is_file()
+        return isinstance(self.path, list) or (not self.is_mask and self.path.is_file())
+
+    def __str__(self) -> str:
+        return f"the list of {self.side} files" if isinstance(self.path, list) else str(self.path)
 
 
 class Pair(NamedTuple):
     name: str
-    target: Path
-    pred: Path
+    target: str
+    pred: str
 
 
 class Skipped(NamedTuple):
@@ -44,89 +50,134 @@ class Skipped(NamedTuple):
 class Pairing(NamedTuple):
     pairs: list[Pair]
     unpaired: list[Skipped]
-    spare_preds: int
     named_encoding: str | None  # what the targets' suffix says that they hold
+    notes: list[str]
 
 
 def pair_masks(preds: Source, target: Source, suffixes: Mapping[str, str]) -> Pairing:
     """`suffixes` are those that a data set's targets may have, with their encodings, the preferred one first."""
-    true, predicted = _entries(target, preds), _entries(preds, target)
+    (true, left_out), (predicted, others) = _listing(target, preds), _listing(preds, target)
     known = next((suffix for suffix in suffixes if any(entry.name.stem.endswith(suffix) for entry in true)), None)
     if known and target.suffix is None:
-        true = _of_one_kind(true, known)
-    wanted, offered = [entry.name for entry in true], [entry.name for entry in predicted]
+        true, left_out = _keeping(_of_one_kind(true, known), Listing(true, left_out))
     if target.is_mask and preds.is_mask:
-        matches = [[0]]
+        matches, how = [[0]], ""
     else:
-        matches = (match_despite_suffixes if preds.suffix is None else _match_bare)(wanted, offered)
-    if not any(matches):
-        if not (target.is_list and preds.is_list and len(true) == len(predicted)):
-            raise ValueError(
-                f"No name in {target.path} ({some_of(wanted)}) fits one in {preds.path} ({some_of(offered)}). "
-                "If the names end differently, pass --target-suffix and --pred-suffix."
-            )
-        matches = [[line] for line in range(len(true))]
+        matches, how = _matches(true, predicted, target, preds, target.suffix or known or "")
 
     claims = Counter(index for found in matches for index in found)
-    pairs, unpaired = [], []
+    pairs, unpaired = list[Pair](), list[Skipped]()
     for (name, path), found in zip(true, matches, strict=True):
         if len(found) == 1 and claims[found[0]] == 1:
             pairs.append(Pair(str(name), path, predicted[found[0]].path))
             continue
         if not found:
-            reason = f"{path} has no prediction in {preds.path}."
+            reason = f"{path} has no prediction in {preds}."
         elif len(found) > 1:
-            reason = (
-                f"{path} fits several predictions: {some_of(predicted[i].path for i in found)}. Pass --pred-suffix."
-            )
+            several = [predicted[index].path for index in found]
+            reason = f"{path} fits several predictions: {some_of(several)}. {_choosing(several, 'pred')}"
         else:
-            reason = f"{predicted[found[0]].path} fits several targets, {path} among them. Pass --target-suffix."
+            rivals = (entry.path for entry, theirs in zip(true, matches, strict=True) if found[0] in theirs)
+            several = list(islice(rivals, 4)) if len(unpaired) < 100 else [path]
+            reason = (
+                f"{predicted[found[0]].path} fits several targets: {some_of(several)}. {_choosing(several, 'target')}"
+            )
         unpaired.append(Skipped(str(name), reason))
-    return Pairing(pairs, unpaired, len(predicted) - len(claims), suffixes[known] if known else None)
+    notes = [
+        f"Target: {target}. Predictions: {preds}.{how}",
+        *passed_over(left_out, target),
+        *passed_over(others, preds),
+    ]
+    if spare := [str(entry.name) for index, entry in enumerate(predicted) if index not in claims]:
+        notes.append(f"Predictions with no target, left out: {len(spare):,} ({some_of(spare)}).")
+    return Pairing(pairs, unpaired, suffixes[known] if known else None, notes)
 
 
-def _match_bare(wanted: Sequence[Name], offered: Sequence[Name]) -> list[list[int]]:
-    """The predictions' suffix was given, so only names that some target starts with take part."""
-    stems = {stem for name in wanted for stem in shortened(name.stem)}
-    bare = [name if name.stem in stems else Name((), "") for name in offered]
-    return match_despite_suffixes(wanted, bare)
+def _choosing(paths: Sequence[str], side: str) -> str:
+    """How to choose among files of one name."""
+    if len({extension(path) for path in paths}) > 1:
+        return f"Pass {option(f'{side}_suffix')} with the extension to take."
+    return "Give the one folder that is meant, or lay out both sides in the same subfolders."
 
 
-def _entries(source: Source, other: Source) -> list[Entry]:
-    if source.is_mask:
+def _matches(
+    true: list[Entry], predicted: list[Entry], target: Source, preds: Source, target_suffix: str
+) -> tuple[Matches, str]:
+    """Each target's predictions, and a note on how they were found."""
+    wanted, offered = [entry.name for entry in true], [entry.name for entry in predicted]
+    shared, by_suffix = match_despite_suffixes(wanted, offered, bare=preds.suffix is not None)
+    if not by_suffix:
+        if not (target.is_list and preds.is_list and len(true) == len(predicted)):
+            raise ValueError(
+                f"No name in {target} ({some_of(wanted)}) fits one in {preds} ({some_of(offered)}). If the names end "
+                f"differently, pass {option('target_suffix')} and {option('pred_suffix')}."
+            )
+        return [[line] for line in range(len(true))], " The lists share no name, and are paired in order."
+    if len(by_suffix) > 1:
+        ways = []
+        for suffix, matches in islice(by_suffix.items(), 4):
+            sample = predicted[next(found for found in matches if found)[0]].path
+            lacking = [entry.path for entry, found in zip(true, matches, strict=True) if not found]
+            gap = f", which leaves {some_of(lacking)} with no prediction" if lacking else ""
+            ways.append(f"{option('pred_suffix', suffix or extension(sample))} takes those like {sample}{gap}")
+        raise ValueError(f"The names in {preds} end in several ways, and only one is scored: {'; '.join(ways)}.")
+    ((suffix, matches),) = by_suffix.items()
+    endings = shared + target_suffix, suffix + (preds.suffix or "")
+    less = f", less the suffixes {endings[0]!r} and {endings[1]!r}" if any(endings) else ""
+    return matches, f" Files are paired by name{less}."
+
+
+def _listing(source: Source, other: Source) -> Listing:
+    if source.root and not source.is_list:
+        raise ValueError(f"{option(f'{source.side}_root')} is for a list of files, which {source} is not.")
+    if isinstance(source.path, list):
+        found = Listing(
+            named_files([os.path.join(source.root or "", path) for path in source.path], MASK_EXTENSIONS), []
+        )
+    elif source.is_mask:
         require_file(source.path)
-        entries = [Entry(Name.parse(source.path.name, MASK_EXTENSIONS), source.path)]
+        found = Listing(named_files([str(source.path)], MASK_EXTENSIONS), [])
     elif source.is_list:
-        entries = _listed(source.path, source.root or source.path.parent)
+        found = Listing(_listed(source.path, source.root or source.path.parent), [])
     else:
-        entries = _without_photos(find_files(source.path, MASK_EXTENSIONS, outside=other.path))
+        found = find_files(source.path, MASK_EXTENSIONS, other.path if isinstance(other.path, Path) else None)
+        if extension(f"x{source.suffix or ''}") not in PHOTO_LIKE_EXTENSIONS:
+            found = _keeping(_without_photos(found.entries), found)
     if source.suffix:
-        suffix = Name.parse(source.suffix, MASK_EXTENSIONS).stem
-        entries = [_renamed(entry, suffix) for entry in entries if entry.name.stem.endswith(suffix)]
-    if not entries:
+        suffix = Name.parse(f"x{source.suffix}", MASK_EXTENSIONS).stem[1:]
+        kind = extension(f"x{source.suffix}") if suffix != source.suffix else ""
+        ending_so = (entry for entry in found.entries if entry.name.stem.endswith(suffix))
+        found = _keeping([_renamed(entry, suffix) for entry in ending_so if entry.path.lower().endswith(kind)], found)
+    if not found.entries:
         ending = f" whose name ends in {source.suffix}" if source.suffix else ""
-        raise ValueError(f"{source.path} holds no mask{ending}. Masks are {', '.join(sorted(MASK_EXTENSIONS))} files.")
-    return entries
+        raise ValueError(f"{source} holds no mask{ending}. Masks are {', '.join(sorted(MASK_EXTENSIONS))} files.")
+    return found
+
+
+def _keeping(entries: list[Entry], listing: Listing) -> Listing:
+    """The rest of `listing` joins its other files."""
+    kept = {entry.path for entry in entries}
+    return Listing(entries, listing.others + [entry.path for entry in listing.entries if entry.path not in kept])
 
 
 def _renamed(entry: Entry, suffix: str) -> Entry:
     return Entry(Name(entry.name.folders, entry.name.stem.removesuffix(suffix)), entry.path)
 
 
-def _others_than(entries: Sequence[Entry], names: set[Name]) -> list[Entry]:
-    """The entries that are not one of `names`, with or without a suffix."""
-    return [e for e in entries if not any(Name(e.name.folders, stem) in names for stem in shortened(e.name.stem))]
-
-
 def _of_one_kind(entries: list[Entry], suffix: str) -> list[Entry]:
     """Drop the other kinds of file that lie beside those with `suffix`."""
     chosen = [_renamed(entry, suffix) for entry in entries if entry.name.stem.endswith(suffix)]
-    return chosen + _others_than(entries, {entry.name for entry in chosen})
+    names = {entry.name for entry in chosen}
+    return chosen + [
+        entry
+        for entry in entries
+        if not any(Name(entry.name.folders, stem) in names for stem in shortened(entry.name.stem))
+    ]
 
 
 def _without_photos(entries: list[Entry]) -> list[Entry]:
-    """A JPEG beside a mask of its name is the photo."""
-    masks = [entry for entry in entries if entry.path.suffix.lower() not in LOSSY_EXTENSIONS]
+    """A JPEG or WebP beside a mask of its name is the photo."""
+    masks = [entry for entry in entries if extension(entry.path) not in PHOTO_LIKE_EXTENSIONS]
     if len(masks) == len(entries):
         return entries
     names = {Name(name.folders, stem) for name, _ in masks for stem in shortened(name.stem)}
@@ -136,10 +187,10 @@ def _without_photos(entries: list[Entry]) -> list[Entry]:
 def _listed(path: Path, root: Path) -> list[Entry]:
     """A line is a path under `root`. Failing that, it is looked up there by name, with any extension."""
     lines = [line.strip("\"',;\t ").replace("\\", "/") for _, line in numbered_lines(read_text(path))]
-    entries = [Entry(Name.parse(line, MASK_EXTENSIONS), root / line) for line in lines]
+    entries = [Entry(Name.parse(line, MASK_EXTENSIONS), str(root / line)) for line in lines]
     lost = [index for index, entry in enumerate(entries) if not os.path.isfile(entry.path)]
     if lost:
-        present = _without_photos(find_files(root, MASK_EXTENSIONS))
+        present = _without_photos(find_files(root, MASK_EXTENSIONS).entries)
         matches = match_names([entry.name for entry in entries], [entry.name for entry in present])
         for index in lost:
             if len(matches[index]) == 1:

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...kernels.layout import Array
 from ...kernels.numpy_ops import sparse_nonzero
-from .decoding import Mask
+from .mask import Mask, Pixels
 
 GREY = 0x010101
 _BLOCK = 1 << 19  # pixels
 
 
-def _runs(mask: Mask) -> Iterator[tuple[Array, Array]]:
+def _runs(mask: Mask) -> Iterator[tuple[Pixels, Pixels]]:
     """Block by block, the value or 0xRRGGBB of each run, and where the runs start and the last one ends."""
     channels = mask.values.shape[-1] if mask.coloured else 1
     flat = mask.values.reshape(-1)
@@ -32,12 +31,12 @@ def _runs(mask: Mask) -> Iterator[tuple[Array, Array]]:
             yield block[first], edges
 
 
-def distinct(mask: Mask) -> Array:
+def distinct(mask: Mask) -> Pixels:
     """The values of a mask, or its colours as 0xRRGGBB."""
     return np.unique(np.concatenate([np.unique(values) for values, _ in _runs(mask)]))
 
 
-def translate(mask: Mask, convert: Callable[[Array], Array], dtype: Any) -> Array:
+def translate(mask: Mask, convert: Callable[[Pixels], Pixels], dtype: DTypeLike) -> Pixels:
     """Replace each value or 0xRRGGBB by what `convert` makes of it."""
     result = np.empty(mask.shape, dtype)
     flat, start = result.reshape(-1), 0

@@ -1,0 +1,70 @@
+"""Boxes as columns, with their images laid end to end."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ...core.reports.base import Integers
+
+Column: TypeAlias = NDArray[np.number]
+Flags: TypeAlias = NDArray[np.bool_]
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Rows(NamedTuple):
+    starts: Integers  # [images + 1]: image i holds rows starts[i]:starts[i + 1]
+    columns: dict[str, Column]  # boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area and difficult
+
+
+def starts_of(sizes: ArrayLike) -> Integers:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def image_numbers(rows: Rows) -> Integers:
+    """Each row's image."""
+    return np.arange(len(rows.starts) - 1).repeat(np.diff(rows.starts))
+
+
+def grouped(columns: dict[str, Column], images: Column, num_images: int) -> Rows:
+    """From rows in any order, given the image of each. An image's rows keep their order."""
+    if (images[1:] < images[:-1]).any():
+        order = np.argsort(images, kind="stable")
+        columns = {key: values[order] for key, values in columns.items()}
+    return Rows(starts_of(np.bincount(images.astype(np.int64, copy=False), minlength=num_images)), dict(columns))
+
+
+def moved(rows: Rows, positions: Integers, num_images: int) -> Rows:
+    """Put each image at its position among `num_images`."""
+    return grouped(rows.columns, positions.repeat(np.diff(rows.starts)), num_images)
+
+
+def relabelled(rows: Rows, table: NDArray[np.int32]) -> Rows:
+    return Rows(rows.starts, rows.columns | {"labels": table[rows.columns["labels"].astype(np.int32, copy=False)]})
+
+
+def heads(rows: Rows, images: Integers, most: int) -> Rows:
+    """The first rows of some images."""
+    sizes = np.minimum(np.diff(rows.starts)[images], most)
+    starts = starts_of(sizes)
+    taken = np.arange(starts[-1]) + (rows.starts[images] - starts[:-1]).repeat(sizes)
+    return Rows(starts, {key: values[taken] for key, values in rows.columns.items()})
+
+
+def positions_in(seen: dict[Key, int], values: Sequence[Key]) -> NDArray[np.int32]:
+    """Each value's number in `seen`, to which the new ones are added."""
+    for value in dict.fromkeys(values):
+        seen.setdefault(value, len(seen))
+    return np.fromiter(map(seen.__getitem__, values), np.int32, len(values))
+
+
+def stacked(parts: Iterable[dict[str, Column]], **dtypes: DTypeLike) -> dict[str, Column]:
+    """Join the parts' flat columns as they come, so that the parts and the whole are never in memory together."""
+    buffers = {key: bytearray() for key in dtypes}
+    for part in parts:
+        for key, values in part.items():
+            buffers[key] += np.ascontiguousarray(values, dtypes[key]).data
+    return {key: np.frombuffer(buffer, dtypes[key]) for key, buffer in buffers.items()}
