@@ -142,7 +142,7 @@ BOX = "0.5 0.5 0.2 0.2"
         (f"0 {BOX}", f"1 {BOX}", "--pred-class-offset -1"),
         (f"0 {BOX}", "0 0.9 0.3 0.8 0.4 0.4", "--pred-format conf-cxcywh"),
         (f"0 {BOX}", "0 0.9 10 10 50 50", "--image-sizes"),
-        (f"0 {BOX} 0.45 0.45 2 0 0 0", f"0 {BOX}", "poses"),
+        (f"0 {BOX} 0.45 0.45 0 0", f"0 {BOX}", "--iou-type bbox"),
         (f"cat {BOX}", f"dog {BOX}", "no class names in common"),
         (f"cat {BOX}", f"0 {BOX}", "--pred-classes"),
     ],

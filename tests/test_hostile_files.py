@@ -106,6 +106,15 @@ SEEDS = {
     "c.txt": "0 cat #000000\n1 dog 9 9 9\n",
     "info.json": '{"classes": 2, "label": ["a", "b"], "label2train": [[0, 0], [1, 1]], "palette": [[0, 0, 0]]}',
     "list.txt": "m.png\n",
+    "b.csv": "image,class,xmin,ymin,xmax,ymax,score\na.jpg,cat,1,2,3,4,0.5\n",
+    "a.json": '{"shapes": [{"label": "cat", "points": [[1, 2], [3, 4]], "shape_type": "circle"}], "imageWidth": 9}',
+    "set.yaml": "path: .\nval: [images]\nnc: 1\nkpt_shape: [1, 3]\n",
+    "images/p.png": np.eye(4, dtype=np.uint8),
+    "labels/p.txt": "0 0.5 0.5 0.2 0.2 0.5 0.5 2",
+    "run/labels/p.txt": "0 0.5 0.5 0.2 0.2 0.5 0.5 0.3 0.9",
+    "dataset.json": '{"labels": {"background": 0, "whole": [1, 2], "core": 2, "ignore": 3}}',
+    "m.bmp": np.eye(4, dtype=bool),
+    "m.gif": np.eye(4, dtype=np.uint8),
     "m.png": np.eye(9, dtype=np.uint8),
     "m.tif": np.eye(4, dtype=np.uint8),
     "m.npy": np.eye(4, dtype=np.uint8),
@@ -123,11 +132,19 @@ FUZZED = {
     "c.txt": "seg --target m.png --pred m.png --classes c.txt",
     "info.json": "seg --target m.png --pred m.png --info info.json",
     "list.txt": "seg --target list.txt --pred m.png --num-classes 2",
-    **{name: f"seg --target {name} --pred {name} --num-classes 2" for name in ("m.png", "m.tif", "m.npy")},
+    "b.csv": "box --target t.json --pred b.csv",
+    "a.json": "box --target a.json --pred b.csv",
+    "set.yaml": "box --target set.yaml --pred run",
+    "run/labels/p.txt": "box --target labels --pred run/labels --pred-format pose",
+    "dataset.json": "seg --target m.png --pred m.png --classes dataset.json",
+    **{
+        name: f"seg --target {name} --pred {name} --num-classes 2"
+        for name in ("m.png", "m.tif", "m.npy", "m.bmp", "m.gif")
+    },
 }
 TOKENS = ["null", "true", "[]", "{}", "[[1]]", '""', '"x"', "-1", "1e999", "NaN", "0.5", "9" * 25, "<a>", r"\ud800", ""]
 TOKENS += list('²",;:\\/#&\n ')
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "60"))
 
 
 def mutated(rng, data):

@@ -1,17 +1,21 @@
 """`torch-iou seg`: encodings, classes and pairing."""
 
 import json
+import os
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import jaccard_score
 
 from torch_iou import score_masks
 from torch_iou.core.presets import load_preset, preset_names
 from torch_iou.files.classes import read_classes
 
-from .support.command import refusal, scored
+from .support.command import followed, notes, refusal, scored
 from .support.references import confusion
 
 TARGET = np.array([[0, 0, 1, 1], [2, 2, 2, 1]], np.uint8)
@@ -30,7 +34,7 @@ def paletted(values, colours):
 ENCODED = {
     "grey.png": lambda v: v,
     "16-bit.png": lambda v: v.astype(np.uint16),
-    "2-bit palette.png": lambda v: paletted(v, COLOURS[::-1]),
+    "2-bit palette.png": lambda v: paletted(v, 255 - COLOURS // 2),
     "8-bit palette.PNG": lambda v: paletted(v, np.arange(768)[::-1] % 256),
     "alpha.png": lambda v: np.dstack([v, v * 50]),
     "repeated.png": lambda v: np.dstack([v] * 3),
@@ -40,7 +44,7 @@ ENCODED = {
     "colour.npy": lambda v: COLOURS[v],
     "32-bit.tiff": lambda v: v.astype(np.int32),
     "palette.bmp": lambda v: paletted(v, COLOURS),
-    "palette.gif": lambda v: paletted(v, COLOURS[::-1]),
+    "palette.gif": lambda v: paletted(v, 255 - COLOURS // 2),
     "array.npy": lambda v: np.asfortranarray(v.astype(">i4")[None]),
     "float.npy": lambda v: v.astype(np.float32),
 }
@@ -69,7 +73,7 @@ def test_volumes_scores_and_resizing(files):
     assert scored("seg", target="large.png", pred="small.png", num_classes=3, resize="nearest")["mean_iou"] == 1
 
 
-def test_0_and_255_are_settled_for_a_whole_side(files):
+def test_0_and_255_are_chosen_for_a_whole_side(files):
     files({"t/a.png": [[0, 0]], "t/b.png": [[0, 255]], "t/c.png": np.array([[True, True]])})
     files({"p/a.png": [[0, 0]], "p/b.png": [[1, 1]], "p/c.png": np.array([[True, False]])})
     result = scored("seg", **FOLDERS, num_classes=2)
@@ -78,7 +82,8 @@ def test_0_and_255_are_settled_for_a_whole_side(files):
         "binary",
         "index",
     )
-    assert scored("seg", **FOLDERS, num_classes=2, ignore_index=255)["ignored_pixels"] == 1
+    either = {"num_classes": 2, "ignore_index": 255, "pred_encoding": "index"}  # is c's white the class, or ignored?
+    assert followed("--target-encoding index", "seg", **FOLDERS, **either)["ignored_pixels"] == 1
     files({"t/c.png": [[1, 255]]})
     message = refusal("seg", **FOLDERS, num_classes=2)
     assert "c.png has 1 pixel of unknown value 1" in message and "b.png" in message and "--ignore-index" in message
@@ -113,6 +118,8 @@ def test_maps_ignored_colours_and_exclusion(files):
         None,
         1,
     ]
+    for spelt in ("[[1,0],[3,1],[4,255],[5,2]]", "[(1, 0), (3, 1), (5, 2), (7, None)]", '{"1": 0, "3": 1, "5": 2}'):
+        assert scored("seg", target="t.png", pred="p.png", num_classes=3, target_map=spelt)["confusion"] == CONFUSION
     assert "1:0,3:1" in refusal("seg", target="t.png", pred="p.png", num_classes=3, target_map="1=0")
 
 
@@ -163,6 +170,10 @@ def test_the_devkit_s_info_and_list_files(files):
 @pytest.mark.parametrize(
     ("targets", "preds"),
     [
+        ("val/one/0.png val/two/0.png", "one/0.png two/0.png"),
+        ("train/one/0.png val/two/0.png", "one/0.png two/0.png"),
+        ("a.png b.png", "one/a.png two/b.png"),
+        ("readme.png readme_2.png", "readme.png readme_2.png"),
         ("a.png b.png", "a.bmp b.TIF"),
         ("1_L.png 10_L.png", "1_P.png 10_P.png"),
         ("x_1.png x_1_2.png", "x_1_pred.png x_1_2_pred.png"),
@@ -204,9 +215,96 @@ def test_bad_files_are_errors_or_listed(more, message, files):
     assert message in result["skipped"][0]["reason"]
 
 
-def test_a_prediction_is_never_taken_from_another_folder(files):
-    files({"t/one/0.png": TARGET, "t/two/1.png": TARGET, "p/two/0.png": PREDS, "p/two/1.png": PREDS})
-    assert "one/0.png has no prediction" in refusal("seg", **FOLDERS, num_classes=3)
+@pytest.mark.parametrize(
+    ("targets", "preds", "lacking"),
+    [
+        ("one/0 two/1", "two/0 two/1", "one/0.png"),
+        ("bear/1 bear/2", "bear/1 dog/2", "bear/2.png"),
+        ("bear/1 bear/2", "val/bear/1 val/dog/2", "bear/2.png"),
+        ("a b", "a old/b", "b.png"),
+        ("one/gt/a two/gt/b", "one/out/a one/out/b", "gt/b.png"),
+    ],
+)
+def test_a_prediction_is_never_taken_from_another_folder(targets, preds, lacking, files):
+    files({f"t/{name}.png": TARGET for name in targets.split()} | {f"p/{name}.png": PREDS for name in preds.split()})
+    assert f"{lacking} has no prediction" in refusal("seg", **FOLDERS, num_classes=3)
+    assert scored("seg", "--skip-bad", **FOLDERS, num_classes=3)["confusion"] == CONFUSION
+
+
+def test_two_models_folders_are_not_mixed(files):
+    files({"t/s/a.png": TARGET, "t/s/b.png": TARGET, "p/one/s/a.png": PREDS, "p/two/s/b.png": PREDS})
+    assert "Give the one folder" in refusal("seg", "--skip-bad", **FOLDERS, num_classes=3)
+
+
+@pytest.mark.parametrize("copies", ["c_gt", "a_gt b_gt c_gt", "a b c"])
+def test_a_prediction_is_never_replaced_by_one_with_another_suffix(copies, files):
+    files({f"t/{name}.png": TARGET for name in "abc"} | {f"p/{name}.png": TARGET for name in copies.split()})
+    files({"p/a_pred.png": PREDS, "p/b_pred.png": PREDS})
+    assert "leaves t/c.png with no prediction" in refusal("seg", **FOLDERS, num_classes=3)
+    result = followed("--pred-suffix _pred", "seg", "--skip-bad", **FOLDERS, num_classes=3)
+    assert (result["confusion"], result["skipped"][0]["name"]) == ((2 * np.array(CONFUSION)).tolist(), "c")
+
+
+def test_an_extension_chooses_the_files_with_no_suffix(files):
+    files({"t/a.png": TARGET, "p/a.png": PREDS, "p/a_overlay.png": TARGET, "p/a.bmp": TARGET})
+    assert scored("seg", **FOLDERS, num_classes=3, pred_suffix=".png")["confusion"] == CONFUSION
+
+
+def test_links_hide_no_folder_and_loops_end(files):
+    files({"t/real/a.png": TARGET, "p/real/a.png": PREDS, "p/alias/a.png": PREDS})
+    os.symlink("real", "t/alias")
+    os.symlink("..", "t/real/up")
+    assert [row["image"] for row in scored("seg", **FOLDERS, num_classes=3)["images"]] == ["alias/a", "real/a"]
+
+
+def test_the_notes_count_what_is_passed_over(files):
+    files({"t/a_L.png": TARGET, "t/a.jpg": TARGET, "t/b_L.exr": "?", "p/a_P.png": PREDS, "p/z_P.png": PREDS})
+    text = notes(scored("seg", **FOLDERS, num_classes=3))
+    assert "passed over in t: 2 (a.jpg, b_L.exr)" in text and "left out: 1 (z_P)" in text and "'_L' and '_P'" in text
+
+
+def test_lists_and_arrays_from_python(files):
+    files({"t/a.png": TARGET, "t/b.png": TARGET * 0, "p/a.png": PREDS, "p/b.png": PREDS * 0, "p/x.png": PREDS})
+    names = np.array(["a", "b", "c"])
+    report = score_masks(np.array(["p/b.png", "p/a.png"]), sorted(Path("t").iterdir()), classes=names)
+    assert (report.class_names, report.confusion[0].tolist()) == (("a", "b", "c"), [9, 1, 0])
+    assert score_masks(["p/x.png"], ["t/a.png"], classes=dict(enumerate(names))).confusion.tolist() == CONFUSION
+
+
+@pytest.mark.parametrize(
+    ("options", "in_python", "in_command"),
+    [
+        ({}, "num_classes=", "--num-classes"),
+        ({"num_classes": 2}, "skip_bad=True", "--skip-bad"),
+        ({"num_classes": 3, "target_map": "0:7"}, "target_map sends", "--target-map sends"),
+        ({"num_classes": 3, "target_root": "."}, "target_root= is for a list", "--target-root is for a list"),
+        ({"num_classes": 3, "ignore_index": "#ff0000"}, "ignore_index='#ff0000'", "--ignore-index '#ff0000'"),
+    ],
+)
+def test_python_hears_of_options_and_the_command_of_flags(options, in_python, in_command, files):
+    files({"t/a.png": TARGET, "p/a.png": PREDS})
+    assert in_command in refusal("seg", **FOLDERS, **options)
+    with pytest.raises(ValueError, match=in_python) as raised:
+        score_masks("p", "t", **options)
+    assert "--" not in str(raised.value)
+
+
+@pytest.mark.parametrize("resize", [None, "nearest"])
+def test_thousands_of_classes_need_no_matrix_for_each_image(resize, files):
+    masks = np.random.default_rng(0).integers(3000, size=(2, 3, 20, 30), dtype=np.uint16)
+    masks[0, :, :10] = masks[1, :, :10]
+    true = masks[1].repeat(2, 2) if resize else masks[1]
+    files({f"{side}/{n}.png": mask for side, part in (("p", masks[0]), ("t", true)) for n, mask in enumerate(part)})
+    tracemalloc.start()
+    report = score_masks("p", "t", num_classes=3000, resize=resize, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * report.confusion.nbytes
+    assert np.array_equal(report.confusion, confusion(*masks, 3000)[:, :3000] * (2 if resize else 1))
+    assert report.images.rows[1][1] == pytest.approx(
+        jaccard_score(masks[1, 1].ravel(), masks[0, 1].ravel(), average="macro")
+    )
+    assert "unknown value 29" in refusal("seg", **FOLDERS, num_classes=2900, resize="nearest")
 
 
 def test_suffix_flags_choose_among_files(files):
@@ -246,6 +344,11 @@ def test_many_workers_count_as_one(platform, files, monkeypatch):
         ("c.csv", "sep=,\nnotes,Name,ID\n,sky,0.0\n,traffic light,1.0\n,道路,2.0"),
         ("c.csv", "name, color\nsky, #010203\ntraffic light, #040506\n道路, #070809"),
         ("c.txt", "__ignore__\nsky\ntraffic light\n道路"),
+        ("c.csv", "Class ID,Class Name\n2,道路\n0,sky\n1,traffic light"),
+        ("c.csv", "class,name\n2,道路\n0,sky\n1,traffic light"),
+        ("c.csv", "Name\nsky\ntraffic light\n道路"),
+        ("dataset.json", '{"labels": {"sky": 0, "道路": 2, "traffic light": 1, "ignore": 3}, "name": "x"}'),
+        ("dataset.json", '{"labels": {"0": "sky", "1": "traffic light", "2": "道路"}}'),
         ("data.YAML", "nc: 3\nnames: [sky, 'traffic light', 道路]"),
         ("data.yml", "names:\n  0: sky\n  2: 道路\n  1: traffic light"),
         ("config.json", '{"id2label": {"0": "sky", "1": "traffic light", "2": "道路"}}'),
@@ -280,6 +383,12 @@ def test_names_that_hold_numbers_stay_whole(files):
         ("a #000000\nb", "line 2"),
         ("a 0 0 300\nb 0 0 0", "line 1.*0 to 255"),
         ("\n", "no classes"),
+        ("Nummer,Klasse\n1,car\n0,road", "header 'Nummer,Klasse' is not understood"),
+        ("Klasse Farbe\ncar #000000\nroad #ffffff", "header 'Klasse Farbe' is not understood"),
+        ("name,Nummer\ncar,1\nroad,0", "column 'Nummer' is not understood"),
+        ("name\ncar\nroad", "could be a header or a class"),
+        ("id,name\n0,car,lorry\n1,road", "line 2: it has 3 cells"),
+        ("7,car\n3,road", "column of numbers"),
     ],
 )
 def test_bad_class_files(text, message, files):

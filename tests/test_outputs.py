@@ -4,8 +4,10 @@ import base64
 import csv
 import functools
 import io
+import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,14 +19,15 @@ import numpy as np
 import pytest
 import torch
 import tqdm
+from PIL import Image
 from wcwidth import wcswidth
 
 from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU, score_masks
 from torch_iou.plot import plot_boxes, plot_confusion, plot_masks, plot_precision_recall
 
 from .support import scenes
-from .support.command import refusal, run
-from .support.places import run_python
+from .support.command import refusal, run, scored
+from .support.places import ROOT, run_python
 
 HOSTILE = ["=1+1", "<script>alert(1)</script>", "$\\frac$", "道路", "\x1b[2Jred"]
 MASKS = {"target": "t", "pred": "p", "classes": "c.txt"}
@@ -68,6 +71,62 @@ def test_a_failure_leaves_the_old_output(masks, files):
     assert sorted(os.listdir()) == ["c.txt", "old.json", "p", "t"]
     assert "nowhere/x.html: No such file" in refusal("seg", **MASKS, html="nowhere/x.html")
     assert "would overwrite --classes" in refusal("seg", **MASKS, csv="./c.txt")
+
+
+def in_shell(line):
+    command = f"{shlex.quote(sys.executable)} -m torch_iou seg --target t --pred p --classes c.txt {line}"
+    done = subprocess.run(
+        command, shell=True, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True
+    )
+    assert "Traceback" not in done.stderr and "Exception" not in done.stderr
+    return done.returncode
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev")
+@pytest.mark.parametrize("line", ["--json /dev/stdout >> log", "--json /dev/fd/3 3>> log", "--json - >> log 2>&-"])
+def test_a_log_is_appended_to(line, masks, files):
+    files({"log": "earlier\n"})
+    assert in_shell(line) == 0
+    earlier, result = Path("log").read_text().splitlines()
+    assert (earlier, json.loads(result)["pixel_accuracy"]) == ("earlier", 6 / 7)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses /dev")
+@pytest.mark.parametrize("line", ["--json /dev/full", "--json - > /dev/full", "> /dev/full", "--json - >&-"])
+def test_one_failed_output_replaces_no_other(line, masks, files):
+    files({"old.csv": "precious"})
+    assert in_shell(f"--csv old.csv {line}") == 2
+    assert Path("old.csv").read_text() == "precious" and sorted(os.listdir()) == ["c.txt", "old.csv", "p", "t"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses a shell")
+@pytest.mark.parametrize("line", [">&-", "| true"])
+def test_files_are_written_though_nobody_reads_standard_output(line, masks):
+    assert in_shell(f"--json out.json {line}") == 0
+    assert json.loads(Path("out.json").read_text())["class_names"] == HOSTILE
+
+
+def test_no_flag_is_dropped_and_no_input_overwritten(masks):
+    assert "--pred is given twice" in refusal("seg", "--pred", "other", **MASKS)
+    assert "pass --html too" in refusal("seg", **MASKS, images="t")
+    assert "would overwrite a file that is scored" in refusal("seg", **MASKS, csv="t/a.png")
+    assert "cannot share standard output" in refusal("seg", **MASKS, csv="-", json="-")
+
+
+def test_two_rows_and_a_photo(files):
+    files({"photo.jpg": np.zeros((100, 200, 3), np.uint8), "row.txt": "0 0.5 0.5 0.5 0.25 0.9\n"})
+    status, out, _ = run("pair", target="0 0.5 0.5 0.5 0.5", pred="row.txt", image="photo.jpg", png="iou.png")
+    assert (status, out.splitlines()[0]) == (0, "IoU 0.5000")
+    with Image.open("iou.png") as picture:
+        assert picture.format == "PNG" and {(255, 0, 0), (0, 128, 0)} <= {
+            rgba[:3] for _, rgba in picture.getcolors(1 << 20)
+        }
+    mixed = {"target": "0.5 0.5 0.5 0.5", "pred": "cat 50 25 100 75", "pred_format": "xyxy"}
+    assert "pass --image" in refusal("pair", **mixed)
+    result = scored("pair", **mixed, image="photo.jpg")
+    assert result["iou"] == 0.5 and "classes differ" in result["notes"][1]
+    assert "would overwrite --image" in refusal("pair", **mixed, image="photo.jpg", png="photo.jpg")
+    assert "at least four numbers" in refusal("pair", target="0 1", pred="row.txt")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shlex
 
 import numpy as np
 from PIL import Image
@@ -15,7 +16,10 @@ def run(command, *flags, **options):
     named = [part for key, value in options.items() for part in (f"--{key.replace('_', '-')}", str(value))]
     out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-        status = main([command, *map(str, flags), *named])
+        try:
+            status = main([command, *map(str, flags), *named])
+        except SystemExit as stop:
+            status = stop.code
     out.flush()
     return status, out.buffer.getvalue().decode(), err.getvalue()
 
@@ -30,6 +34,16 @@ def refusal(command, *flags, **options):
     status, out, err = run(command, *flags, **options)
     assert (status, out, err.count("\n")) == (2, "", 1), out + err
     return err
+
+
+def followed(advice, command, *flags, **options):
+    """The result of adding the flags that the command's refusal advises."""
+    assert advice in (message := refusal(command, *flags, **options)), message
+    return scored(command, *flags, *shlex.split(advice), **options)
+
+
+def notes(result):
+    return " ".join(result["notes"])
 
 
 def write(root, files):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import json
-import math
 from dataclasses import is_dataclass
 
+import msgspec
 import numpy as np
 
 from ..core.reports.base import Cell, Table, printable
@@ -19,15 +19,19 @@ def as_json(report: FilesReport, worst: int | None) -> bytes:
     del document["remarks"]
     if worst:
         document["worst"] = report.worst_images(worst)
-    return json.dumps(_plain(document), allow_nan=False).encode() + b"\n"
+    return msgspec.json.encode(_plain(document)) + b"\n"
 
 
 def _plain(value: object) -> object:
-    """Lists, dicts and numbers, with None for NaN."""
+    """Lists, dicts and numbers. The encoder writes NaN as null."""
+    if isinstance(value, str):  # escaped, so that nothing in it can steer a terminal
+        return value if value.isascii() else msgspec.Raw(json.dumps(value))
+    if isinstance(value, int | float):
+        return float(value) if isinstance(value, float) else value
     if isinstance(value, np.ndarray):
-        return (np.where(np.isfinite(value), value, None) if value.dtype.kind == "f" else value).tolist()  # type: ignore[call-overload]
+        return value.tolist()
     if isinstance(value, Table):
-        return [_plain(dict(zip(value.headers, row, strict=True))) for row in value.rows]
+        return [dict(zip(value.headers, map(_plain, row), strict=True)) for row in value.rows]
     if is_dataclass(value) and not isinstance(value, type):
         value = fields_of(value)
     elif hasattr(value, "_asdict"):
@@ -36,7 +40,7 @@ def _plain(value: object) -> object:
         return {key: _plain(item) for key, item in value.items() if not key.startswith("_")}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value
 
 
 def as_csv(report: FilesReport) -> bytes:
@@ -53,7 +57,7 @@ def as_csv(report: FilesReport) -> bytes:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(column for row in rows.values() for column in row)))
     writer.writeheader()
-    writer.writerows({column: _plain(cell) for column, cell in row.items()} for row in rows.values())
+    writer.writerows({column: cell for column, cell in row.items() if cell == cell} for row in rows.values())  # not NaN
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")  # Excel needs the mark
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -33,10 +34,25 @@ def results_of(job: Callable[[Item], Result], items: Sequence[Item], workers: in
 
 
 def alongside(job: Callable[[], Result], own_work: Callable[[], object]) -> Result:
-    """The result of `job`, which another core runs while this one does its `own_work`."""
-    with _pooled(lambda _: job(), [None], 1) as results:
-        own_work()
-        return next(results)
+    """The result of `job`. If another core can run it, this one does its `own_work`, which only saves time."""
+    if not (_can_fork() and hasattr(os, "memfd_create")):
+        return job()
+    with open(os.memfd_create("result"), "w+b") as shared:  # a pipe would take five times as long over large arrays
+
+        def dump(_: None) -> None:
+            pickle.dump(job(), shared, protocol=5)
+            shared.flush()
+
+        with _pooled(dump, [None], 1) as results:
+            own_work()
+            next(results)
+            shared.seek(0)
+            return cast(Result, pickle.load(shared))
+
+
+def _can_fork() -> bool:
+    """Only Linux does it safely, and a daemon may have no children."""
+    return sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
 @contextmanager
@@ -45,9 +61,8 @@ def _pooled(job: Callable[[Item], Result], items: Sequence[Item], workers: int) 
         return job(items[position])
 
     pool: Executor
-    # The fast decoders hold the GIL. A fork needs no `__main__` guard, no second start-up and no copy of the job, but
-    # only Linux does it safely, and a daemon may have no children.
-    if sys.platform == "linux" and not multiprocessing.current_process().daemon:
+    # The fast decoders hold the GIL. A fork needs no `__main__` guard, no second start-up and no copy of the job.
+    if _can_fork():
         pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_fork, (work,))
         run = cast("Callable[[int], Result]", _run_inherited)
     else:

@@ -118,7 +118,8 @@ def _recognise(found: Annotations, numbers: Numbers, rules: TextRules) -> str:
             return "polygon"  # opposite sides are equal
     if rules.keypoint_numbers is None and np.ptp(widths[wide]) <= 1:
         table = numbers.first(int(widths[wide].min()), wide)
-        if (table[:, 6 : int(used[wide].min()) : 3] == 2).any():  # no coordinate, but the mark of a visible point
+        thirds = table[:, 6 : int(used[wide].min()) if rules.side == "pred" else None : 3]
+        if (thirds == 2).any():  # no coordinate, but the mark of a visible point
             return "pose"
         if _share_inside(table, 2) or _share_inside(table, 3):
             ways = f"{option(flag, 'pose')} or {option(flag, 'polygon')}"
@@ -163,7 +164,7 @@ def _keypoint_numbers(found: Annotations, numbers: Numbers, rules: TextRules) ->
     count = len(table.T) - 4
     if rules.side == "target":
         return count
-    if count < 3 or _share_inside(table, 2) > _share_inside(table, 3):
+    if count < 3 or (count % 2 != count % 3 and _share_inside(table, 2) >= _share_inside(table, 3)):
         advice = f"Pass {option('classes')} with a data.yaml that has the names and a kpt_shape, such as [17, 2]"
         found.refuse(wide, f"the points may have two numbers each, so the last may not be a confidence. {advice}")
     return count // 3 * 3

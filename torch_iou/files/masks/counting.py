@@ -47,6 +47,8 @@ class PairCounter:
     soft: bool  # a threshold is given
 
     def count(self, pairs: Sequence[Pair]) -> Tally:
+        # Once it has freed a block this large, glibc reuses masks' memory, and does not have it zeroed anew for each.
+        np.empty(30 << 20, np.uint8)
         parts, scored, skipped, notes = [], [], [], Counter[str]()
         for pair in pairs:
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,7 +69,7 @@ class Encoding:
         """The class of each pixel of a small mask, or None if any is unknown."""
         try:
             values, void = self.stored(sample)
-            numbers: list[int] = np.asarray(values).ravel().tolist()
+            numbers = cast("list[int]", values.ravel().tolist())  # a whole float finds its key too
             return [None if value == void else self.table[value] for value in numbers]
         except (KeyError, ValueError):
             return None

@@ -21,11 +21,11 @@ from ...kernels.layout import EXTREMES, LabelTables
 from ...kernels.portable.pixels import classify_pixels
 from .encodings import Stored
 from .mask import Pixels
+from .runs import value_pairs
 
 Margins: TypeAlias = Integers  # [3, C]: each class's pixels that are right, that are its own, and that are given to it
 
 _MOST_DENSE_CLASSES = 256  # with more, clearing and reading a whole matrix would outlast counting an image
-_BLOCK = 1 << 22  # pixels
 
 
 class Cells(NamedTuple):
@@ -38,6 +38,9 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, cells: Integers, counts: Pixels | None, side: int) -> Cells:
         """From flat positions in a square of that `side`, which may repeat."""
+        if side * side <= 16 * len(cells):  # quicker than sorting them
+            totals = np.bincount(cells, counts)
+            return cls(*np.divmod(np.flatnonzero(totals), side), totals[totals > 0].astype(np.int64))
         filled, positions = np.unique(cells, return_inverse=True)
         return cls(*np.divmod(filled, side), np.bincount(positions, counts).astype(np.int64))
 
@@ -89,21 +92,19 @@ class Scoring:
         guessed, true = preds.values, target.values
         if guessed.shape == true.shape and guessed.flags.f_contiguous and true.flags.f_contiguous:
             guessed, true = guessed.T, true.T  # NIfTI's order
-        if side - 2 <= _MOST_DENSE_CLASSES:
+        are_labels = guessed.shape == true.shape
+        if side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.backend == "numpy"):
             counts = np.zeros(scorer.size, np.int64)
             scorer.add(counts, choose_backend(self.backend, "cpu"), HOST, guessed[None], true[None, None])
             filled = np.flatnonzero(counts[EXTREMES:])
             return Cells(*np.divmod(filled, side), counts[EXTREMES + filled])
-        if guessed.shape != true.shape:
+        if not are_labels:
             guessed, true = _codes(scorer, tables, guessed, true)
-        guessed, true, parts = guessed.ravel(), true.ravel(), []
-        for start in range(0, len(true), _BLOCK):
-            *runs, _, lengths = numpy_ops.merge_runs(
-                guessed[start : start + _BLOCK], true[start : start + _BLOCK], None
-            )
-            columns, rows = _codes(scorer, tables, *runs) if preds.values.shape == target.values.shape else runs
+        parts = []
+        for *values, lengths in value_pairs(guessed.ravel(), true.ravel()):
+            columns, rows = _codes(scorer, tables, *values) if are_labels else values
             parts.append(Cells.of(rows.astype(np.int64) * side + columns, lengths, side))
-        return self.added(parts)
+        return parts[0] if len(parts) == 1 else self.added(parts)
 
     def added(self, parts: Sequence[Cells]) -> Cells:
         side = len(self.class_names) + 2

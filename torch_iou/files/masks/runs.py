@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...kernels.numpy_ops import sparse_nonzero
+from ...kernels.numpy_ops import merge_runs, sparse_nonzero
 from .mask import Mask, Pixels
 
 GREY = 0x010101
 _BLOCK = 1 << 19  # pixels
+_PAIRED_BLOCK = 1 << 21
 
 
 def _runs(mask: Mask) -> Iterator[tuple[Pixels, Pixels]]:
@@ -29,6 +30,18 @@ def _runs(mask: Mask) -> Iterator[tuple[Pixels, Pixels]]:
             yield red << 16 | green << 8 | blue, edges
         else:
             yield block[first], edges
+
+
+def value_pairs(preds: Pixels, target: Pixels) -> Iterator[tuple[Pixels, Pixels, Pixels | None]]:
+    """Block by block, two flat masks as pairs of values, with the pixels of each pair unless that is always one."""
+    for start in range(0, len(target), _PAIRED_BLOCK):
+        block = slice(start, start + _PAIRED_BLOCK)
+        guessed, true, _, lengths = merge_runs(preds[block], target[block], None)
+        if guessed.dtype == true.dtype == np.uint8:  # so few pairs are possible that a histogram finds them
+            totals = np.bincount(true.astype(np.uint16) << 8 | guessed, lengths)
+            true, guessed = np.divmod(np.flatnonzero(totals > 0), 256)
+            lengths = totals[true * 256 + guessed]
+        yield guessed, true, lengths
 
 
 def distinct(mask: Mask) -> Pixels:
