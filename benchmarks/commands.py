@@ -14,7 +14,7 @@ from PIL import Image
 from torch_iou.core.presets import load_preset
 
 from .inputs import coco_inputs, detections, real_masks
-from .timing import Contender, Contest
+from .timing import FASTEST, Contender, Contest
 
 PAIRS = 500
 BIN = Path(sys.executable).parent
@@ -28,6 +28,20 @@ for name in os.listdir("target"):
     counted = target < 11
     matrix += np.bincount(11 * target[counted].astype(int) + preds[counted], minlength=121).reshape(11, 11)
 print(np.nanmean(matrix.diagonal() / (matrix.sum(0) + matrix.sum(1) - matrix.diagonal())))
+"""
+VERNIER_SCRIPT = """
+import os
+from vernier.semantic import Evaluator
+target, preds = ({n: f"{side}/{name}" for n, name in enumerate(os.listdir("target"))} for side in ("target", "pred"))
+cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+print(Evaluator().evaluate_from_pngs(target, preds, n_classes=11, ignore_label=11, num_threads=cores).miou)
+"""
+COCO_SCRIPT = """
+from {package} import COCO, COCOeval
+target = COCO("target.json")
+scores = COCOeval(target, target.loadRes("pred.json"), "bbox")
+scores.evaluate(), scores.accumulate(), scores.summarize()
+print(scores.stats[0])
 """
 DECODING = """
 import glob, multiprocessing, sys, kornia_rs, numpy
@@ -64,6 +78,11 @@ def _ours(folder, *flags, key="mean_iou"):
     )
 
 
+def _script(folder, code):
+    """Its answer is the last thing that it prints."""
+    return Contender(_process(folder, sys.executable, "-c", code, read=lambda output: float(output.split()[-1])))
+
+
 def masks(kind):
     folder, colours = _folder(kind), np.zeros((256, 3), np.uint8)
     colours[:11] = [list(bytes.fromhex(group[0][1:])) for group in load_preset("camvid").colours]
@@ -85,14 +104,16 @@ def masks(kind):
         return Contest(ours, floors=floors, goals={"decoding alone": 1 / 1.5}, in_process=False)
     flags = ["semantic", "eval", "--gt", "target", "--pred", "pred", "--classes", "11", "--json"]
     peers = {
-        "Pillow + bincount script": Contender(_process(folder, sys.executable, "-c", PLAIN_SCRIPT, read=float)),
+        "Pillow + bincount script": _script(folder, PLAIN_SCRIPT),
+        "vernier script": _script(folder, VERNIER_SCRIPT),
         "hotcoco": Contender(_process(folder, BIN / "coco", *flags, read=lambda output: json.loads(output)["mIoU"])),
     }
-    goals = {"Pillow + bincount script": 3, "decoding alone": 1 / 1.2}
+    goals = {"Pillow + bincount script": 3, "vernier script": 1, "decoding alone": 1 / 1.2}
     return Contest(ours, peers, floors, goals, tolerance=1e-9, in_process=False)
 
 
-def coco_files():
+@cache
+def _coco_folder():
     folder = _folder("coco")
     dataset, rows = coco_inputs(*detections(5000), 80)
     results = [
@@ -101,10 +122,19 @@ def coco_files():
     ]
     (folder / "target.json").write_text(json.dumps(dataset))
     (folder / "pred.json").write_text(json.dumps(results))
-    flags = ["eval", "--gt", "target.json", "--dt", "pred.json", "--json"]
-    peer = Contender(_process(folder, BIN / "coco", *flags, read=lambda output: json.loads(output)["metrics"]["AP"]))
-    ours = _ours(folder, "box", "--target", "target.json", "--pred", "pred.json", key="mean_ap")
-    return Contest(ours, {"hotcoco": peer}, tolerance=1e-9, in_process=False)
+    return folder
+
+
+def _ours_on_coco():
+    return _ours(_coco_folder(), "box", "--target", "target.json", "--pred", "pred.json", key="mean_ap")
+
+
+def coco_files():
+    peers = {
+        f"{name} script": _script(_coco_folder(), COCO_SCRIPT.format(package=name.replace("-", "_")))
+        for name in ("hotcoco", "ultrafast-pycocotools")
+    }
+    return Contest(_ours_on_coco(), peers, goals={FASTEST: 0.6}, tolerance=1e-9, in_process=False)
 
 
 def yolo_files():
@@ -115,7 +145,8 @@ def yolo_files():
             low, high = image["boxes"].numpy()[:, :2] / 820, image["boxes"].numpy()[:, 2:] / 820
             columns = [image["labels"], (low + high) / 2, high - low, *([image["scores"]] if side == "pred" else [])]
             np.savetxt(folder / side / f"{number}.txt", np.column_stack(columns), "%g")
-    return Contest(_ours(folder, "box", "--target", "target", "--pred", "pred"), in_process=False)
+    ours, floors = _ours(folder, "box", "--target", "target", "--pred", "pred"), {"as JSON": _ours_on_coco().run}
+    return Contest(ours, floors=floors, goals={"as JSON": 1}, in_process=False)
 
 
 def start_up(warm):

@@ -93,6 +93,26 @@ def test_a_target_with_fewer_classes_than_the_model(files):
         score_boxes("p.json", "t.json")
 
 
+def test_no_offset_is_advised_or_taken_for_ids_with_gaps_or_in_another_order(files):
+    files({"t.json": data_set({1: "hen", 2: "duck", 4: "goose"}, lambda n: [1, 2, 4][n % 3])})
+    files({"p.json": results(lambda n: n % 3), "names.txt": "\n".join(NAMES)})
+    for flags in ([], ["--pred-class-offset", 1]):
+        assert "have gaps. Pass --pred-classes" in refusal("box", *flags, **JSON)
+    assert is_perfect(scored("box", **JSON, pred_classes="names.txt"))
+    files({"t.json": data_set(dict(enumerate("abcd")), lambda n: n % 4), "p.json": results(lambda n: (n + 2) % 4)})
+    assert followed("--pred-class-offset 0", "box", **JSON)["mean_iou"] == 0
+
+
+def test_rotated_results_and_names_in_another_unicode_form(files):
+    rows = [{"image_id": n, "category_id": 0, "category_name": "cafe\u0301", "score": 1} for n in IMAGES]
+    for n, row in zip(IMAGES, rows, strict=True):
+        row["poly"] = [n * 20, 25, n * 20 + 8, 10, n * 20 + 16, 25, n * 20 + 8, 40]
+    files({"t.json": data_set({5: "caf\xe9"}, lambda n: 5), "p.json": json.dumps(rows)})
+    assert is_perfect(followed("--iou-type bbox", "box", **JSON))
+    files({"p.json": results(lambda n: 5).replace("0.9", "NaN")})
+    assert "score is missing or not finite" in refusal("box", **JSON)
+
+
 @pytest.mark.parametrize("class_agnostic", [False, True])
 def test_long_results_read_in_pieces_and_alongside(class_agnostic, files, monkeypatch):
     monkeypatch.setattr("torch_iou.files.boxes.coco._PIECE_BYTES", 300)

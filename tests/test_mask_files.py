@@ -388,6 +388,8 @@ def test_names_that_hold_numbers_stay_whole(files):
         ("name,Nummer\ncar,1\nroad,0", "column 'Nummer' is not understood"),
         ("name\ncar\nroad", "could be a header or a class"),
         ("id,name\n0,car,lorry\n1,road", "line 2: it has 3 cells"),
+        ("id,name,r,g,b", "no classes"),
+        ("name,Farbe\ncar,#000000", "column 'Farbe' is not understood"),
         ("7,car\n3,road", "column of numbers"),
     ],
 )

@@ -35,6 +35,8 @@ def counts(preds, target, classes=4):
 @pytest.mark.parametrize("kind", ["png", "png8", "gif", "bmp", "tif"])
 @pytest.mark.parametrize("look", ["colours", "greys", "stretched"])
 def test_masks_that_imagemagick_rewrote(look, kind, files):
+    if (look, kind) == ("greys", "gif"):
+        pytest.skip("ImageMagick merges neighbouring greys in a GIF")
     true = [TARGET, TARGET % 2 * 3, TARGET // 2 + 1, TARGET * 0 + 2, TARGET * 0]
     shown = {"colours": lambda v: paletted(v, COLOURS), "greys": lambda v: v, "stretched": lambda v: v * 85}[look]
     files({f"t/{n}.png": shown(mask) for n, mask in enumerate(true)} | {f"p/{n}.png": PREDS for n in range(5)})
@@ -211,6 +213,12 @@ def test_16_bit_scores_beside_8_bit_targets(files):
     for pred, threshold in (("p.png", 32767.5), ("p.npy", 0.5)):
         options = {"target": "soft.png", "pred": pred, "num_classes": 2, "threshold": threshold}
         assert followed("--target-threshold 127.5", "seg", **options)["confusion"] == wanted
+
+
+def test_a_threshold_never_empties_the_targets(files):
+    files({"t.png": TARGET // 2 * 100, "p.png": PREDS * 80})
+    result = followed("--target-threshold 50.0", "seg", target="t.png", pred="p.png", num_classes=2, threshold=127.5)
+    assert result["confusion"] == counts(PREDS // 2, TARGET // 2, 2)
 
 
 def test_soft_masks_in_a_palette_are_read_by_their_level(files):

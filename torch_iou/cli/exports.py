@@ -26,10 +26,10 @@ def _plain(value: object) -> object:
     """Lists, dicts and numbers. The encoder writes NaN as null."""
     if isinstance(value, str):  # escaped, so that nothing in it can steer a terminal
         return value if value.isascii() else msgspec.Raw(json.dumps(value))
-    if isinstance(value, int | float):
-        return float(value) if isinstance(value, float) else value
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, int | float):
+        return value
     if isinstance(value, Table):
         return [dict(zip(value.headers, map(_plain, row), strict=True)) for row in value.rows]
     if is_dataclass(value) and not isinstance(value, type):

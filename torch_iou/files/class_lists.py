@@ -52,8 +52,9 @@ def read_class_rows(path: Path, headless: bool) -> tuple[list[ClassRow], list[st
     lines: Lines = list(numbered_lines(read_text(path, MAX_CLASS_FILE_BYTES)))
     if too_long := [number for number, line in lines if len(line) > LONGEST_LINE]:
         raise ValueError(f"{path}, line {too_long[0]}: the limit for a line is {LONGEST_LINE:,} characters.")
-    if len(lines) > 1 and (table := read_table(path, lines, _COLUMNS, "name")):
-        _refuse_unread_ids(path, table)
+    table = read_table(path, lines, _COLUMNS, "name")
+    if table and (table.lines or len(table.known) > 1):  # "cat, label, dog" is a line of names
+        _refuse_unread_columns(path, table)
         cells = (dict(zip(table.known, row, strict=True)) for row in zip(*table.known.values(), strict=True))
         return _parsed(path, list(zip(table.lines, cells, strict=True))), table.notes
     if len(lines) > 1 and not headless:
@@ -87,10 +88,13 @@ def _below_header(path: Path, lines: Lines) -> Lines:
     return lines
 
 
-def _refuse_unread_ids(path: Path, table: Columns) -> None:
-    """A column of different whole numbers could be the ids, and would then change the order."""
+def _refuse_unread_columns(path: Path, table: Columns) -> None:
+    """Other columns are passed over, unless they could be the colours, or the ids that would change the order."""
+    for heading, cells in () if {"colour", "red"} & set(table.known) else table.others.items():
+        if all(map(_COLOUR.fullmatch, cells)):
+            raise ValueError(f"{path}: the column {heading[:100]!r} is not understood. {_HEADER_ADVICE}.")
     for heading, cells in () if "id" in table.known else table.others.items():
-        numbers = [cell.removesuffix(".0") for cell in cells]
+        numbers = list(map(_plain_number, cells))
         could_be_ids = all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(set(table.known["name"]))
         if could_be_ids and numbers != list(map(str, range(len(numbers)))):
             raise ValueError(
@@ -128,8 +132,14 @@ def _colour_of(found: re.Match[str]) -> int:
     return int(found[1], 16) if found[1] else packed_colour(found.groups()[1:])
 
 
+def _plain_number(cell: str) -> str:
+    """A whole number as a spreadsheet may write it: 7.0, or 7E+00. 7.000 could be thousands, and stays."""
+    is_number = re.fullmatch(r"\d{1,9}(\.0{1,2})?|\d(\.\d+)?[eE]\+?0?\d", cell)
+    return str(int(float(cell))) if is_number and float(cell).is_integer() else cell
+
+
 def _table_row(cells: dict[str, str]) -> ClassRow:
-    number, *parts = (cells.get(key, "").removesuffix(".0") for key in ("id", "red", "green", "blue"))
+    number, *parts = (_plain_number(cells.get(key, "")) for key in ("id", "red", "green", "blue"))
     colour = cells.get("colour") or " ".join(parts).strip()
     colours = [_colour_of(found) for found in _COLOUR.finditer(colour)]
     if (colour and not colours) or (number and not number.isdecimal()):

@@ -139,6 +139,7 @@ def _names(values: object) -> list[str]:
 
 def _gather(source: object, rows: list[ClassRow]) -> Classes:
     """Rows with one id, or with one name and colours, are one class."""
+    rows = [row._replace(name=row.name.replace("\xa0", " ")) for row in rows]
     real = [row for row in rows if row.name != IGNORE]
     if not real:
         raise ValueError(f"{source} lists no classes.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -94,7 +95,7 @@ def _target_classes(target: Annotations) -> tuple[dict[Label, str], list[str]]:
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _by_name(

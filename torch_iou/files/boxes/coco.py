@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from ...core.limits import MAX_JSON_BYTES
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..text import read_bytes, read_json
-from .annotations import Annotations, Image, known_size, label_of
+from .annotations import Annotations, Image, known_size, label_of, rotated_cause
 from .rows import Column, grouped, positions_in, stacked
 
 Id: TypeAlias = int | float | str
@@ -55,19 +55,15 @@ class _DataSet(msgspec.Struct):
     categories: list[_Category] | None = None
 
 
-def is_results(data: bytes) -> bool:
-    return bool(_LIST_START.match(data))
-
-
-def read_coco(path: Path, is_target: bool) -> Annotations:
+def read_coco(path: Path, is_target: bool, iou_type: str | None = None) -> Annotations:
     data = read_bytes(path, MAX_JSON_BYTES)
-    unit = "result" if is_results(data) else "annotation"
+    unit = "result" if _LIST_START.match(data) else "annotation"
     try:
         if unit == "result":
             return _annotations(path, unit, _DataSet([]), _pieces(data), is_target)
         document = msgspec.json.decode(data, type=_DataSet, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        document = _read_whole(path)
+        document = _read_whole(path, iou_type)
     return _annotations(path, unit, document, [document.annotations], is_target)
 
 
@@ -80,13 +76,14 @@ def _pieces(data: bytes) -> Iterator[list[_Entry]]:
     yield decoder.decode(b"[" + data[start:])
 
 
-def _read_whole(path: Path) -> _DataSet:
+def _read_whole(path: Path, iou_type: str | None) -> _DataSet:
     """The standard parser is slower, but takes the NaN that Python writes, and tells the line of a fault."""
     document = read_json(path)
     if not isinstance(document, list) and not (isinstance(document, dict) and "annotations" in document):
         raise ValueError(f"{path} is not COCO JSON: that is a list of results, or an object with 'annotations'.")
     try:
         if isinstance(document, list):
+            document = [_with_box(path, entry, iou_type) for entry in document]
             return _DataSet(msgspec.convert(document, list[_Entry], strict=False))
         return msgspec.convert(document, _DataSet, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -99,15 +96,29 @@ def _read_whole(path: Path) -> _DataSet:
         raise ValueError(f"{path}, {_UNITS[table]} {int(position) + 1}: {cause}.") from None
 
 
+def _with_box(path: Path, entry: object, iou_type: str | None) -> object:
+    """Ultralytics gives a rotated box as "poly", its four corners."""
+    if not isinstance(entry, dict) or "bbox" in entry or not isinstance(entry.get("poly"), list):
+        return entry
+    if not iou_type:
+        raise ValueError(f"{path}: {rotated_cause()}.")
+    corners = msgspec.convert(entry["poly"], Annotated[list[float], msgspec.Meta(min_length=8, max_length=8)])
+    xs, ys = corners[::2], corners[1::2]
+    return entry | {"bbox": [min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)]}
+
+
 def _annotations(
     path: Path, unit: str, tables: _DataSet, pieces: Iterable[list[_Entry]], is_target: bool
 ) -> Annotations:
     listed, names = _images(path, tables.images or []), _categories(path, tables.categories or [])
     image_keys: dict[Id | tuple[Id, str | None], int] = {}
     label_keys: dict[Id, int] = {}
+    scored = is_target  # then there is no need to look
     optional = ("iscrowd", "area") if is_target else ("scores",)
 
     def columns_of(entries: list[_Entry]) -> dict[str, Column]:
+        nonlocal scored
+        scored = scored or any(entry.score is not None for entry in entries)
         has_files = not listed and entries[0].file_name is not None
         images = [(entry.image_id, entry.file_name) for entry in entries] if has_files else None
         by_name = not names and entries[0].category_name is not None
@@ -128,7 +139,7 @@ def _annotations(
     columns |= {"boxes": columns["boxes"].reshape(-1, 4), "places": np.arange(1, len(image_rows) + 1, dtype=np.int32)}
     if is_target:
         columns["iscrowd"] = (np.nan_to_num(columns["iscrowd"]) != 0).astype(np.uint8)
-    elif len(image_rows) and np.isnan(columns["scores"]).all():
+    elif len(image_rows) and not scored:
         del columns["scores"]
     found = Annotations(
         str(path),

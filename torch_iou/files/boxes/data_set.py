@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +15,9 @@ from ..folders import PHOTO_EXTENSIONS, Name, find_files
 from ..options import TEXT_LAYOUTS, option
 from ..photos import photo_size
 from .annotations import Annotations, Image
-from .class_join import JoinedClasses, join_classes
-from .image_join import JoinedImages, find_by_name, join_images, rival_join
-from .join_checks import check_offset, far_more, finder
+from .class_join import join_classes
+from .image_join import find_by_name, join_images
+from .join_checks import Sample, check_class_ids, check_image_key, check_shared_names
 from .layouts import TextRules
 from .reading import own_classes, read_annotations, read_sizes
 from .rows import Rows, moved, relabelled
@@ -87,7 +86,12 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     classes = join_classes(preds, true, offset)
     own_positions = np.arange(len(true.images))
     preds, true = in_pixels(preds, images.of_preds, sized, true), in_pixels(true, own_positions, sized, preds)
-    _check_join(preds, true, images, classes, offset, options)
+    sample = Sample.of(preds, true, images)
+    if not options.image_key:
+        check_image_key(sample, images)
+    if options.classes and not options.pred_classes and options.pred_class_offset is None:
+        check_shared_names(sample, classes)
+    check_class_ids(sample, classes, offset, stated=options.pred_class_offset is not None)
     how = {"target_format": true.format, "pred_format": preds.format, "image_key": images.key, "class_key": classes.key}
     shift = f", with {offset:+} on the predicted ids" if offset else ""
     notes = [
@@ -118,7 +122,8 @@ def _read_preds(
 ) -> tuple[Annotations, int]:
     """The predictions with the names of their ids, and what to add to those ids."""
     true, offset = target.annotations, options.pred_class_offset
-    source = run_output(given, bool(target.split)) if isinstance(given, Path) and given.is_dir() else given
+    prefer_json = bool(target.split) and not options.pred_format
+    source = run_output(given, prefer_json) if isinstance(given, Path) and given.is_dir() else given
     classes = options.pred_classes or own_classes(source) or own_classes(given)
     names = {*(classes.names if classes else ()), *true.names.values(), *map(str, true.labels)}
     declared = [each.keypoint_numbers for each in (classes, target.classes, true) if each and each.keypoint_numbers]
@@ -170,35 +175,3 @@ def _found_in(source: PathLike, names: Sequence[Name], offered: Sequence[Name]) 
     if not pairs:
         raise ValueError(f"{source} has none of the labelled images, such as {names[0]}.")
     return pairs
-
-
-def _check_join(
-    preds: Annotations,
-    target: Annotations,
-    images: JoinedImages,
-    classes: JoinedClasses,
-    offset: int,
-    options: FileOptions,
-) -> None:
-    found = finder(preds, target, images)
-    if not options.image_key and not preds.normalized and (rival := rival_join(preds, target, images)):
-        by_id, by_stem = found(None), finder(preds, target, rival)(None)
-        if far_more(by_stem, by_id):
-            raise ValueError(
-                f"The image ids of {preds.source} look like file stems: they find {by_id:,} targets as the ids of "
-                f"{target.source}, and {by_stem:,} with {option('image_key', 'name')}. Pass that, or "
-                f"{option('image_key', 'id')}."
-            )
-    if options.classes and target.format == "coco" and classes.key == "name" and options.pred_class_offset is None:
-        plain = None
-        with suppress(ValueError):
-            plain = join_classes(replace(preds, names={}), target, 0)
-        is_sound = plain and plain.key == "id" and not plain.outside and not options.pred_classes
-        if is_sound and (
-            far_more(found(plain), found(classes)) or (classes.unlisted and found(plain) > found(classes))
-        ):
-            raise ValueError(
-                f"The class ids of {preds.source} look like those of {target.source}, not those of "
-                f"{option('classes')}. Leave that out, or pass {option('pred_class_offset', 0)} to keep it."
-            )
-    check_offset(preds, target, classes, offset, options.pred_class_offset is not None, found)

@@ -67,17 +67,16 @@ def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_
     is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
     kernels = choose_backend("numpy" if scoring.backend == "auto" and is_small else scoring.backend, "cpu")
     scorer, confident = scoring.iou_scorer(names or None), preds
+    records = None
     if "scores" in preds.columns:
+        records = Records(_records(preds, scores=np.nan), _records(target, iscrowd=0, area=np.nan))
         kept = np.flatnonzero(preds.columns["scores"] >= scorer.score_threshold)
         confident = Rows(np.searchsorted(kept, preds.starts), {k: preds.columns[k][kept] for k in ("boxes", "labels")})
     counts = _match(kernels, confident, target, scorer.thresholds, len(names), scorer.class_agnostic)
     counts[layout.LOW_SCORES] = preds.starts[-1] - confident.starts[-1]
     by_image = _by_image(kernels, confident, target, len(names), scorer.class_agnostic)
     del confident
-    curves = None
-    if "scores" in preds.columns:
-        records = Records(_records(preds, scores=np.nan), _records(target, iscrowd=0, area=np.nan))
-        curves = scoring.ap_scorer(names or None).report(records, kernels, sizes_known=in_pixels)
+    curves = records and scoring.ap_scorer(names or None).report(records, kernels, sizes_known=in_pixels)
     return Scores(scorer.report(counts), curves, *by_image)
 
 

@@ -95,12 +95,12 @@ def _label_path(photo: str) -> str:
     return label if os.path.isabs(photo) else os.path.relpath(label)
 
 
-def run_output(folder: Path, has_photos: bool) -> Path:
+def run_output(folder: Path, prefer_json: bool) -> Path:
     """Where a run keeps its predictions. Its JSON always has scores, but needs the photos' sizes."""
     labels, results = folder / "labels", folder / RUN_JSON
-    if results.is_file() and (has_photos or not labels.is_dir()):
+    if results.is_file() and (prefer_json or not labels.is_dir()):
         return results
-    if labels.is_dir() and (has_photos or results.is_file()):
+    if labels.is_dir() and (prefer_json or results.is_file()):
         return labels
     return folder
 

@@ -106,10 +106,11 @@ def _for_threshold(
         counted = ~np.any([is_nodata(values, void) for void in (np.nan, *soft.voids(mask))], 0)
         return float(values.max(where=counted, initial=0))
 
-    highest = 0.0
+    # Predicted scores may all be low. True ones that never reach the threshold have another range.
+    highest, wide = 0.0, soft.threshold if soft.advice == "target_threshold" else 1 if soft.threshold < 255 else 255
     with closing(_survey(top_of, paths, workers)) as tops:
         for _, top in tops:
-            if (highest := max(highest, top)) > (1 if soft.threshold < 255 else 255):
+            if (highest := max(highest, top)) > wide:
                 return soft
     return index if highest <= 1 else binary
 

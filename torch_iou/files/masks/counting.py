@@ -121,9 +121,8 @@ class PairCounter:
             return f"{reading}. Give the colour a class in {option('classes')}, or pass {ignoring}."
         advice = f"Check {option(f'{file.side}_map')}, or pass {option('ignore_index')}"
         if classes == 2:
-            middle = (
-                0.5 if file.stored.values.dtype.kind == "f" else 127.5 if file.stored.values.max() < 256 else 32767.5
-            )
+            top = float(np.nanmax(file.stored.values))
+            middle = 32767.5 if top > 32767 else 127.5 if 127 < top < 256 else 0.5 if not top > 1 else top / 2
             name = "target_threshold" if self.soft and file.side == "target" else "threshold"
             advice += f", or {option(name, middle)} for soft masks"
         return f"{reading}, with {counted(classes, 'class', 'classes')}. {advice}."

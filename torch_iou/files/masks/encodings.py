@@ -168,7 +168,7 @@ class Threshold(Encoding):
         top = int(values.max(where=above, initial=0))
         if top <= (1 if self.threshold < 1 else 1 << 15):
             return
-        if top in (255, 65535) and not (above & (values != top)).any():  # two levels, so any threshold does
+        if not (above & (values != top)).any():  # two levels, so any threshold does
             return
         full = 255 if top < 256 else 65535
         raise ValueError(

@@ -103,7 +103,7 @@ class Scoring:
         parts = []
         for *values, lengths in value_pairs(guessed.ravel(), true.ravel()):
             columns, rows = _codes(scorer, tables, *values) if are_labels else values
-            parts.append(Cells.of(rows.astype(np.int64) * side + columns, lengths, side))
+            parts.append(Cells.of(rows.astype(np.int64) * side + columns.astype(np.int64), lengths, side))
         return parts[0] if len(parts) == 1 else self.added(parts)
 
     def added(self, parts: Sequence[Cells]) -> Cells:

@@ -143,7 +143,11 @@ def score_masks(
     step = max(1, _PIXELS_PER_TASK // pixels)
     tasks = [pairing.pairs[start : start + step] for start in range(0, len(pairing.pairs), step)]
     with results_of(counter.count, tasks, workers) as tallies:
-        shown = _with_progress(tallies, scoring, len(pairing.pairs)) if progress and sys.stderr.isatty() else tallies
+        shown = (
+            _with_progress(tallies, scoring, len(pairing.pairs))
+            if progress and sys.stderr and sys.stderr.isatty()
+            else tallies
+        )
         return _report(counter, pairing, shown, known.notes)
 
 

@@ -22,8 +22,9 @@ class _Faults(logging.Filter):
     """tifffile logs damage and reads on, which would lose pages. Its lesser remarks are of no use here."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR:
-            raise ValueError(f"it is damaged: {record.getMessage()}")
+        message = record.getMessage()
+        if (record.levelno >= logging.ERROR and "TiffTag" not in message) or "missing" in message.lower():
+            raise ValueError(f"it is damaged: {message}")
         return False
 
 
