@@ -117,6 +117,7 @@ def test_rotated_results_and_names_in_another_unicode_form(files):
 def test_long_results_read_in_pieces_and_alongside(class_agnostic, files, monkeypatch):
     monkeypatch.setattr("torch_iou.files.boxes.coco._PIECE_BYTES", 300)
     monkeypatch.setattr("torch_iou.files.boxes.scoring._BYTES_TO_READ_ALONGSIDE", range(1 << 30))
+    monkeypatch.setattr("torch_iou.files.boxes.metrics._BLOCK_ROWS", 20)
     preds, target = scenes.detections(np.random.default_rng(2), 9, grid=16.0)
     document, rows = coco_documents(preds, target, 3)
     wanted = [
@@ -128,6 +129,8 @@ def test_long_results_read_in_pieces_and_alongside(class_agnostic, files, monkey
         files({"t.json": json.dumps(document), "p.json": json.dumps([row | more for row in rows])})
         report = score_boxes("p.json", "t.json", class_agnostic=class_agnostic)
         np.testing.assert_allclose([row[1] for row in report.images.rows], wanted, atol=1e-9)
+        for name, value in matched(preds, target, class_agnostic=class_agnostic).items():
+            assert getattr(report, name) == pytest.approx(value, abs=1e-9)
     rows[-1]["bbox"][2] = float("inf")
     files({"p.json": json.dumps(rows)})
     assert f"result {len(rows)}: a coordinate" in refusal("box", **JSON)

@@ -15,10 +15,11 @@ from ...core.options import one_of
 from ...core.reports import BoxIoUReport, BoxMAPReport
 from ...core.reports.base import Floats, Integers
 from ...kernels import layout
-from .rows import Column, Rows, grouped, image_numbers
+from .rows import Column, Rows, grouped, image_numbers, in_blocks
 
 _ROWS_TO_REPAY_NUMBA = 300_000  # with less work than either, numpy is done before Numba has loaded
 _PAIRS_TO_REPAY_NUMBA = 4_000_000
+_BLOCK_ROWS = 1 << 17  # matching copies its rows
 
 
 class Scoring(NamedTuple):
@@ -66,18 +67,21 @@ def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_
     pairs = np.dot(np.diff(preds.starts) + 1, np.diff(target.starts) + 1)
     is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
     kernels = choose_backend("numpy" if scoring.backend == "auto" and is_small else scoring.backend, "cpu")
-    scorer, confident = scoring.iou_scorer(names or None), preds
-    records = None
+    scorer, records = scoring.iou_scorer(names or None), None
     if "scores" in preds.columns:
         records = Records(_records(preds, scores=np.nan), _records(target, iscrowd=0, area=np.nan))
-        kept = np.flatnonzero(preds.columns["scores"] >= scorer.score_threshold)
-        confident = Rows(np.searchsorted(kept, preds.starts), {k: preds.columns[k][kept] for k in ("boxes", "labels")})
-    counts = _match(kernels, confident, target, scorer.thresholds, len(names), scorer.class_agnostic)
-    counts[layout.LOW_SCORES] = preds.starts[-1] - confident.starts[-1]
-    by_image = _by_image(kernels, confident, target, len(names), scorer.class_agnostic)
-    del confident
+    counts, by_image = np.zeros(scorer.size, np.int64), []
+    for guessed, true in in_blocks(preds, target, _BLOCK_ROWS):
+        if records:
+            kept = np.flatnonzero(guessed.columns["scores"] >= scorer.score_threshold)
+            counts[layout.LOW_SCORES] += guessed.starts[-1] - len(kept)
+            guessed = Rows(
+                np.searchsorted(kept, guessed.starts), {k: guessed.columns[k][kept] for k in ("boxes", "labels")}
+            )
+        counts += _match(kernels, guessed, true, scorer.thresholds, len(names), scorer.class_agnostic)
+        by_image.append(_by_image(kernels, guessed, true, len(names), scorer.class_agnostic))
     curves = records and scoring.ap_scorer(names or None).report(records, kernels, sizes_known=in_pixels)
-    return Scores(scorer.report(counts), curves, *by_image)
+    return Scores(scorer.report(counts), curves, *map(np.concatenate, zip(*by_image, strict=True)))
 
 
 def count_found(preds: Rows, target: Rows, class_agnostic: bool) -> int:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -52,6 +53,19 @@ def heads(rows: Rows, images: Integers, most: int) -> Rows:
     starts = starts_of(sizes)
     taken = np.arange(starts[-1]) + (rows.starts[images] - starts[:-1]).repeat(sizes)
     return Rows(starts, {key: values[taken] for key, values in rows.columns.items()})
+
+
+def in_blocks(first: Rows, second: Rows, size: int) -> Iterator[tuple[Rows, Rows]]:
+    """Views of the same whole images on two sides, about `size` rows at a time."""
+    blocks = (first.starts[:-1] + second.starts[:-1]) // size
+    for start, stop in pairwise([0, *np.flatnonzero(np.diff(blocks)) + 1, len(blocks)]):
+        yield between(first, start, stop), between(second, start, stop)
+
+
+def between(rows: Rows, start: int, stop: int) -> Rows:
+    """A view of the images from `start` up to `stop`."""
+    starts = rows.starts[start : stop + 1]
+    return Rows(starts - starts[0], {key: values[starts[0] : starts[-1]] for key, values in rows.columns.items()})
 
 
 def positions_in(seen: dict[Key, int], values: Sequence[Key]) -> NDArray[np.int32]:

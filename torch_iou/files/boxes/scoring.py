@@ -22,7 +22,7 @@ from ..workers import alongside
 from .annotations import Size
 from .data_set import DataSet, FileOptions, read_data_set, read_target
 from .metrics import Scoring, load_kernels, score
-from .rows import Column
+from .rows import Column, between
 from .ultralytics import run_output
 
 # Predictions of this size take about as long to read as Numba takes to load, so the two are done at once. Larger ones
@@ -49,12 +49,8 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         """The predicted and true xywh boxes of a row of `images`, and its width and height if they are known."""
         row = range(len(self._data.images))[row]
         preds, target = (
-            {key: values[side.starts[row] : side.starts[row + 1]] for key, values in side.columns.items()}
-            for side in (self._data.preds, self._data.target)
-        )
-        preds, target = (
-            side | {key: side[key].view(bool) for key in ("iscrowd", "difficult") if key in side}
-            for side in (preds, target)
+            {key: values.view(bool) if key in ("iscrowd", "difficult") else values for key, values in columns.items()}
+            for _, columns in (between(side, row, row + 1) for side in (self._data.preds, self._data.target))
         )
         return preds, target, self._data.images[row].size
 

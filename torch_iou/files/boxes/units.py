@@ -27,4 +27,6 @@ def in_pixels(side: Annotations, positions: Integers, images: Sequence[Image], o
     )
     boxes = np.tile(sizes, 2).repeat(counts, 0)
     boxes *= side.rows.columns["boxes"]
-    return replace(side, rows=Rows(side.rows.starts, side.rows.columns | {"boxes": boxes}), normalized=False)
+    columns = side.rows.columns | {"boxes": boxes}
+    columns = {key: np.ascontiguousarray(values) for key, values in columns.items()}  # a view would keep the old boxes
+    return replace(side, rows=Rows(side.rows.starts, columns), normalized=False)
