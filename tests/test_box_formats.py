@@ -114,6 +114,8 @@ def test_a_csv_target_gives_sizes_and_empty_images(files):
     assert [(row["image"], row["mean_iou"]) for row in result["images"]] == [("a", 1), ("b", None)]
     files({"t.csv": f"{header}a.jpg,2000,200,0,40,80,60,120\na.jpg,2000,200,0,40,80,1.280,120"})
     assert "line 3: 1.280 could hold a thousands separator" in refusal("box", target="t.csv", pred="p")
+    files({"t.csv": header})
+    assert "lists no images" in refusal("box", target="t.csv", pred="p")
     files({"t.csv": "image,class,links,oben,rechts,unten\na,0,1,1,2,2"})
     assert "not understood: links, oben" in refusal("box", target="t.csv", pred="p")
 

@@ -101,6 +101,8 @@ def test_no_offset_is_advised_or_taken_for_ids_with_gaps_or_in_another_order(fil
     assert is_perfect(scored("box", **JSON, pred_classes="names.txt"))
     files({"t.json": data_set(dict(enumerate("abcd")), lambda n: n % 4), "p.json": results(lambda n: (n + 2) % 4)})
     assert followed("--pred-class-offset 0", "box", **JSON)["mean_iou"] == 0
+    files({"p.json": results(lambda n: [1, 3, 0, 1][n % 4])})  # an offset would put a quarter of them right
+    assert "in another order" in refusal("box", **JSON)
 
 
 def test_rotated_results_and_names_in_another_unicode_form(files):

@@ -189,6 +189,15 @@ def test_tiff_stacks_as_deep_as_the_classes(options, files):
         assert score_masks("p.npy", target, num_classes=4).confusion.tolist() == counts(guessed, true)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_three_slices_are_no_colours(files):
+    true, guessed = RNG.integers(3, size=(2, 3, 5, 6), dtype=np.uint8)
+    files({"p.npy": guessed, "last_t.npy": true.T, "last_p.npy": guessed.T})
+    tifffile.imwrite("t.tif", true)
+    for sides in (("p.npy", "t.tif"), ("last_p.npy", "last_t.npy")):
+        assert score_masks(*sides, num_classes=3).confusion.tolist() == counts(guessed, true, 3)
+
+
 def test_a_cut_stack_is_refused(files):
     Image.fromarray(TARGET).save("t.tif", save_all=True, append_images=[Image.fromarray(PREDS)] * 3)
     files({"cut.tif": (data := Path("t.tif").read_bytes())[: len(data) // 2]})

@@ -72,6 +72,8 @@ def read_target(source: Path | list[str], options: FileOptions, other: Path | No
     found = read_annotations(split or source, rules, other)
     if found.format == "results":
         raise ValueError(f"{source} lists no images, so it cannot be the target. Are the two sides swapped?")
+    if not found.images:
+        raise ValueError(f"{source} lists no images.")
     if classes and not found.names:
         found.names = classes.names_by_id()
     return Target(found, classes, split)

@@ -96,21 +96,28 @@ def check_class_ids(sample: Sample, joined: JoinedClasses, offset: int, stated: 
     shift, keep = option("pred_class_offset", best), option("pred_class_offset", offset)
     if joined.key == "id":
         _check_positions(sample, max([own, *counts.values()]), is_clean)
-    if is_clean and _far_more(counts.get(best, 0), own):
-        raise ValueError(
-            f"The class ids of {preds.source} look shifted by one: they find {own:,} targets as they are, and "
-            f"{counts[best]:,} with {shift}. Pass that, or {keep} to keep them."
-        )
+    is_shifted = best != offset and (
+        _far_more(counts[best], own)
+        if is_clean
+        else counts[best] > own or (counts[best] == own and not rivals[best].outside)
+    )
     naming = f"name the ids of each side with {option('classes')} and {option('pred_classes')}"
-    if is_clean:
-        located = sample.found() if len(preds.labels) > 1 and 4 * own < sample.target_rows.starts[-1] else 0
-        if located >= max(_ENOUGH_TO_JUDGE, 4 * own, sample.target_rows.starts[-1] / 2):
+    most, targets = counts[best] if is_shifted else own, sample.target_rows.starts[-1]
+    if not stated and len(preds.labels) > 1 and 2 * most < targets:
+        located = sample.found()
+        if located >= max(_ENOUGH_TO_JUDGE, 2 * most if is_shifted else max(4 * most, targets / 2)):
             raise ValueError(
                 f"The boxes of {preds.source} find {located:,} targets, but only {own:,} with the right class. If "
                 f"the classes are in another order, {naming}; otherwise pass {keep}."
             )
+    if is_clean:
+        if is_shifted:
+            raise ValueError(
+                f"The class ids of {preds.source} look shifted by one: they find {own:,} targets as they are, and "
+                f"{most:,} with {shift}. Pass that, or {keep} to keep them."
+            )
         return
-    if best != offset and (counts[best] > own or (counts[best] == own and not rivals[best].outside)):
+    if is_shifted:
         advice = f"If ids are shifted, pass {shift}; otherwise {naming}"
     elif joined.unlisted:
         advice = f"Check {option('pred_class_offset')}, or {naming}"

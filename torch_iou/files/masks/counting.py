@@ -72,6 +72,10 @@ class PairCounter:
 
     def _read(self, pair: Pair) -> tuple[_File, _File]:
         guessed, true = read_mask(pair.pred), read_mask(pair.target)
+        by_value = not any(isinstance(side.encoding, Colours) for side in (self.preds, self.target))
+        volumes = guessed.as_volume(), true.as_volume()
+        if by_value and volumes[0].shape[-3:] == volumes[1].shape:  # only then do both sides fit that reading
+            guessed, true = volumes
         try:
             guessed = on_grid_of(true, guessed)
         except (ValueError, TypeError) as error:

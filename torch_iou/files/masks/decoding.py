@@ -67,4 +67,5 @@ def _read_array(path: str) -> Mask:
     check_pixels(stored.shape)
     values = np.atleast_2d(real_numbers(stored.squeeze() if stored.ndim > 2 else stored))
     coloured = values.ndim == 3 and values.shape[2] == 3 and stored.dtype == np.uint8
-    return Mask(values, coloured, BLACK_AND_WHITE if stored.dtype == bool else None)
+    palette = BLACK_AND_WHITE if stored.dtype == bool else None
+    return Mask(values, coloured, palette, slice_axis=-1 if coloured else None)

@@ -92,7 +92,7 @@ def _grey_level(colours: NDArray[np.int32]) -> Pixels:
         raise ValueError(
             f"it holds colours, such as #{colours[colours % GREY != 0][0]:06x}. Colour masks need {option('preset')}, "
             f"or {option('classes')} with a colour for each class, and then every file of that side must hold those "
-            "colours. A volume of three slices must be saved as grey pages, or in .npy with a dtype other than uint8"
+            "colours"
         )
     return colours & 0xFF
 

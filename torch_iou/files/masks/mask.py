@@ -28,10 +28,16 @@ class Mask(NamedTuple):
     nodata: float | None = None
     affine: Floats | None = None  # [4, 4]: from voxels to space
     note: str = ""  # on what the file holds besides
+    slice_axis: int | None = None  # of an array whose colours may be a volume's slices: the axis that it had them on
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.values.shape[: -1 if self.coloured else None])
+
+    def as_volume(self) -> Mask:
+        if self.slice_axis is None:
+            return self
+        return self._replace(values=np.moveaxis(self.values, -1, self.slice_axis), coloured=False, slice_axis=None)
 
 
 def palette_of(colours: ArrayLike) -> Palette:

@@ -49,6 +49,8 @@ def read_tiff(path: str) -> Mask:
         arrays = [part.asarray(maxworkers=1) for part in parts]
         values = np.stack(arrays) if len(arrays) > 1 else arrays[0]
         nodata, palette, has_channels = _nodata(page), _palette(page), "C" in parts[0].axes
+        # By default, tifffile saves an array of three or four slices as planes of colour.
+        slice_axis = 0 if coloured and tiff.is_shaped and page.shaped[0] > 1 and values.ndim == 3 else None
         note = "an internal mask" if any(series.keyframe.is_mask for series in tiff.series) else ""
     if page.samplesperpixel == 1:
         values = np.atleast_2d(values.squeeze() if values.ndim > 2 else values)
@@ -64,7 +66,7 @@ def read_tiff(path: str) -> Mask:
         if nodata is not None and pixels.dtype.kind == "f":
             pixels, nodata = np.where(pixels == nodata, np.nan, pixels), None
     is_volume = pixels.ndim - coloured == 3 and not has_channels
-    return Mask(pixels, coloured, palette, lossy, is_volume, nodata, note=note)
+    return Mask(pixels, coloured, palette, lossy, is_volume, nodata, note=note, slice_axis=slice_axis)
 
 
 def tiff_palette(path: str) -> Palette | None:
