@@ -17,8 +17,9 @@ from .arguments import build_parser
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here needs its threads, which slow the start
-    if arguments is None:  # the process is ours, and short: looking for cycles would take a tenth of its time
-        gc.set_threshold(1_000_000)
+    if arguments is None:  # the process is ours, and short
+        gc.set_threshold(1_000_000)  # looking for cycles would take a tenth of its time
+        sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]  # Numba would load it, for nothing used here
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.stderr = sys.stderr or io.StringIO()  # if it is closed, `print` would turn to standard output
@@ -47,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         on_command_line.reset(spelling)
         signal.signal(signal.SIGTERM, terminate)
         if arguments is None:
-            gc.freeze()  # nor at its end
+            gc.freeze()  # or Python would look for cycles as it exits
     return 0
 
 

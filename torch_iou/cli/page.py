@@ -56,7 +56,7 @@ def _worst_pictures(report: FilesReport, rows: list[int], folder: str | None) ->
     for row in rows:
         name, score = report.images.rows[row][:2]
         photo = (report.photo(row) if isinstance(report, BoxFilesReport) else None) or photos.get(row)
-        with drawing(photo):
+        with drawing(photo, " To write the page with no pictures, pass --worst 0."):
             ax = _draw(report, row, photo)
             picture = _picture(f"{name}: mean IoU {cell_text(score)}", ax, "jpeg" if photo else "png")
         yield picture

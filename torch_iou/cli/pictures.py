@@ -9,12 +9,13 @@ from contextlib import contextmanager
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ..files.photos import own_pixel_limit
 
 
 @contextmanager
-def drawing(photo: str | None = None) -> Iterator[None]:
+def drawing(photo: str | None = None, advice: str = "") -> Iterator[None]:
     plt.switch_backend("agg")
     # Charts keep their text as text, so a browser finds the glyphs that matplotlib's fonts lack.
     with plt.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(), own_pixel_limit():
@@ -24,13 +25,13 @@ def drawing(photo: str | None = None) -> Iterator[None]:
         except (OSError, SyntaxError) as error:  # Pillow raises both
             if not photo:
                 raise
-            raise ValueError(f"{photo} cannot be drawn: {error}") from None
+            raise ValueError(f"{photo} cannot be drawn: {error}.{advice}") from None
 
 
 def rendered(ax: Axes, kind: str, dpi: int = 100) -> bytes:
     """Save the figure in that format, and close it."""
-    figure, data = ax.get_figure(root=True), io.BytesIO()
-    assert figure is not None
+    figure, data = ax.figure, io.BytesIO()
+    assert isinstance(figure, Figure)
     options = {"pil_kwargs": {"quality": 88}} if kind == "jpeg" else {}
     figure.savefig(data, format=kind, dpi=dpi, bbox_inches="tight", **options)  # type: ignore[arg-type]
     plt.close(figure)

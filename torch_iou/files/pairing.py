@@ -38,10 +38,10 @@ def match_names(wanted: Sequence[Name], offered: Sequence[Name]) -> Matches:
         return [by_name.get(name, []) for name in wanted]
     if {folder for name in wanted for folder in name.folders}.isdisjoint(f for name in offered for f in name.folders):
         return [by_stem.get(name.stem, []) for name in wanted]
-    probes = islice((name for name in wanted if name.stem in by_stem), _PROBES)
+    probes = list(islice((name for name in wanted if name.stem in by_stem), _PROBES))
     moves = _shortest_moves([(name, offered[position]) for name in probes for position in by_stem[name.stem]])
     if len({move.new for move in moves}) > 1:  # several folders could be meant, so every name fits twice or more
-        everywhere = sorted({p for name in wanted[:_PROBES] for m in moves for p in by_name.get(m.applied(name), ())})
+        everywhere = sorted({p for name in probes for m in moves for p in by_name.get(m.applied(name), ())})
         return [everywhere if name.stem in by_stem else [] for name in wanted]
     return [sorted({p for move in moves for p in by_name.get(move.applied(name), ())}) for name in wanted]
 

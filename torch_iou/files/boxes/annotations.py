@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ...core.limits import MAX_BOXES_PER_IMAGE
 from ..folders import Name
 from ..options import option
-from .rows import Column, Flags, Rows, grouped, positions_in
+from .rows import Column, Flags, Numbering, Rows, grouped
 
 Label: TypeAlias = int | str  # a class's id, or its name
 Size: TypeAlias = tuple[float, float]  # width and height
@@ -86,12 +86,12 @@ class Box(NamedTuple):
 
 
 def rows_of(boxes: Sequence[Box], num_images: int) -> tuple[Rows, list[Label]]:
-    labels: dict[Label, int] = {}
+    labels = Numbering[Label]()
     corners = np.array([box.corners for box in boxes], np.float64).reshape(-1, 4)
     corners[:, 2:] -= corners[:, :2]
     columns: dict[str, Column] = {
         "boxes": corners,
-        "labels": positions_in(labels, [box.label for box in boxes]),
+        "labels": labels.of([box.label for box in boxes]),
         "places": np.array([box.place for box in boxes], np.int32),
         "difficult": np.array([box.difficult for box in boxes], np.uint8),
     }

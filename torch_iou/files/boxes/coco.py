@@ -16,7 +16,7 @@ from ...core.limits import MAX_JSON_BYTES
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..text import read_bytes, read_json
 from .annotations import Annotations, Image, known_size, label_of, rotated_cause
-from .rows import Column, grouped, positions_in, stacked
+from .rows import Column, Numbering, grouped, stacked
 
 Id: TypeAlias = int | float | str
 
@@ -111,8 +111,8 @@ def _annotations(
     path: Path, unit: str, tables: _DataSet, pieces: Iterable[list[_Entry]], is_target: bool
 ) -> Annotations:
     listed, names = _images(path, tables.images or []), _categories(path, tables.categories or [])
-    image_keys: dict[Id | tuple[Id, str | None], int] = {}
-    label_keys: dict[Id, int] = {}
+    image_keys = Numbering[Id | tuple[Id, str | None]]()
+    label_keys = Numbering[Id]()
     scored = is_target  # then there is no need to look
     optional = ("iscrowd", "area") if is_target else ("scores",)
 
@@ -124,10 +124,10 @@ def _annotations(
         by_name = not names and entries[0].category_name is not None
         labels = [entry.category_name or entry.category_id for entry in entries] if by_name else None
         return {
-            "images": positions_in(image_keys, images or [entry.image_id for entry in entries]),
-            "labels": positions_in(label_keys, labels or [entry.category_id for entry in entries]),
+            "images": image_keys.of(images or [entry.image_id for entry in entries]),
+            "labels": label_keys.of(labels or [entry.category_id for entry in entries]),
             "boxes": np.fromiter(chain.from_iterable([entry.bbox for entry in entries]), float, 4 * len(entries)),
-        } | {key: np.array([*map(attrgetter(key.removesuffix("s")), entries)], float) for key in optional}
+        } | {key: np.fromiter(map(attrgetter(key.removesuffix("s")), entries), float, len(entries)) for key in optional}
 
     parts = (columns_of(entries) for entries in pieces if entries)
     columns = stacked(parts, images=np.int32, labels=np.int32, boxes=float, **dict.fromkeys(optional, float))

@@ -15,7 +15,7 @@ from ..options import option
 from ..tables import IMAGE_HEADINGS, Columns, read_table
 from ..text import numbered_lines, read_text, some_of
 from .annotations import PIXEL_SIZED, Annotations, Image, Label, label_of
-from .rows import Column, grouped, positions_in
+from .rows import Column, Numbering, grouped
 from .sizes import stated_size
 
 _COLUMNS = {
@@ -113,8 +113,8 @@ def _refuse_thousands(path: Path, table: Columns, cells: Sequence[str], numbers:
 
 
 def _labels(path: Path, table: Columns, rows: list[int]) -> tuple[Column, list[Label]]:
-    cells, texts = table.known["label"], dict[str, int]()
-    positions = positions_in(texts, [cells[row] for row in rows])
+    cells, texts = table.known["label"], Numbering[str]()
+    positions = texts.of([cells[row] for row in rows])
     labels = []
     for text in texts:
         try:
@@ -143,8 +143,9 @@ def _images(path: Path, table: Columns, spare: tuple[str, ...]) -> tuple[list[Im
         name = Name.parse(text, PHOTO_EXTENSIONS)
         image_id = (int(text) if text.isdecimal() else text) if table.headings["image"] == "imageid" else None
         images[text] = Image(name, image_id, stated_size(where, *size) if size and all(size) else None)
-    order = {text: position for position, text in enumerate(sorted(images, key=lambda text: images[text].name))}
-    return [images[text] for text in order], positions_in(order, cells)
+    order = Numbering[str]()
+    order.of(sorted(images, key=lambda text: images[text].name))
+    return [images[text] for text in order], order.of(cells)
 
 
 def _are_box_sizes(path: Path, table: Columns) -> bool:

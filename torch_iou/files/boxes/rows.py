@@ -68,11 +68,15 @@ def between(rows: Rows, start: int, stop: int) -> Rows:
     return Rows(starts - starts[0], {key: values[starts[0] : starts[-1]] for key, values in rows.columns.items()})
 
 
-def positions_in(seen: dict[Key, int], values: Sequence[Key]) -> NDArray[np.int32]:
-    """Each value's number in `seen`, to which the new ones are added."""
-    for value in dict.fromkeys(values):
-        seen.setdefault(value, len(seen))
-    return np.fromiter(map(seen.__getitem__, values), np.int32, len(values))
+class Numbering(dict[Key, int]):
+    """Numbers values in the order that they first come."""
+
+    def __missing__(self, value: Key) -> int:
+        self[value] = number = len(self)
+        return number
+
+    def of(self, values: Sequence[Key]) -> NDArray[np.int32]:
+        return np.fromiter(map(self.__getitem__, values), np.int32, len(values))
 
 
 def stacked(parts: Iterable[dict[str, Column]], **dtypes: DTypeLike) -> dict[str, Column]:

@@ -17,7 +17,7 @@ from ..options import option
 from ..text import decoded, numbered_lines, read_bytes
 from .annotations import Annotations, Image, Label, label_of
 from .layouts import Numbers, TextRules, apply_layout
-from .rows import Column, Rows, positions_in, stacked, starts_of
+from .rows import Column, Numbering, Rows, stacked, starts_of
 
 _BATCH_BYTES = 1 << 17  # a batch's numbers stay in the cache until they are columns
 _NUMBER_LIST = msgspec.json.Decoder(list[float])
@@ -78,7 +78,7 @@ def _batches(files: Sequence[Entry], read: Callable[[str], bytes]) -> Iterator[l
 @dataclass
 class _Parser:
     rules: TextRules
-    labels: dict[Label, int] = field(default_factory=dict)
+    labels: Numbering[Label] = field(default_factory=Numbering)
     image_lists: set[str] = field(default_factory=set)  # darknet's train.txt and its like
 
     def parse(self, batch: list[tuple[str, bytes]]) -> dict[str, Column]:
@@ -111,7 +111,7 @@ class _Parser:
         return {
             "sizes": sizes,
             "places": lines + 1 - first_lines[:-1].repeat(sizes),
-            "labels": positions_in(self.labels, ids.astype(np.int64).tolist())[positions],
+            "labels": self.labels.of(ids.astype(np.int64).tolist())[positions],
             "widths": widths[lines],
             "values": np.delete(values, firsts[lines]),
             "difficult": np.zeros(len(lines), np.uint8),
@@ -134,7 +134,7 @@ class _Parser:
         return {
             "sizes": np.array(sizes),
             "places": np.array(places),
-            "labels": positions_in(self.labels, [label for label, _, _ in rows]),
+            "labels": self.labels.of([label for label, _, _ in rows]),
             "widths": np.array([len(numbers) for _, numbers, _ in rows]),
             "values": np.array([value for _, numbers, _ in rows for value in numbers]),
             "difficult": np.array([difficult for _, _, difficult in rows]),
