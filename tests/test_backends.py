@@ -2,19 +2,28 @@
 
 import sys
 
+import numpy as np
 import pytest
 import torch
 
-from torch_iou import SegmentationMIoU
-from torch_iou.core.backends import choose_backend
+from torch_iou import BoxIoU, SegmentationMIoU
+from torch_iou.kernels import building
+from torch_iou.kernels.portable.backend import PortableKernels
+from torch_iou.metrics import base
+from torch_iou.metrics.workspaces import CPU, TensorWorkspace, workspace_for
 
-from .support.places import run_python
+from .support import scenes
+from .support.places import HAS_TRITON, needs_triton, run_python
 from .support.updates import device_updates
 
 
 def test_auto_picks_by_device():
-    assert [choose_backend("auto", device).name for device in ("cpu", "mps")] == ["numba", "torch"]
-    assert choose_backend.__wrapped__("auto", "cuda").name == "triton"
+    def module(device):
+        return workspace_for("auto", torch.device(device)).kernels._module.__name__
+
+    assert module("cpu").endswith("numba_backend")
+    assert not HAS_TRITON or module("cuda").endswith("triton_backend")
+    assert isinstance(workspace_for("auto", torch.device("mps")).kernels, PortableKernels)
 
 
 def test_without_numba_auto_warns_once_and_a_named_backend_raises():
@@ -34,8 +43,82 @@ with pytest.raises(ImportError, match="pip install numba"):
     assert "falls back to the slower numpy" in message
 
 
+def test_an_old_triton_gives_way_to_torch():
+    program = """
+import sys, types, pytest, torch
+from torch_iou.metrics.workspaces import workspace_for
+sys.modules["triton"] = types.SimpleNamespace(__version__="3.5.1")
+with pytest.warns(RuntimeWarning, match="slower torch.*need Triton 3.6, and this is 3.5.1"):
+    print(type(workspace_for("auto", torch.device("cuda")).kernels).__name__)
+"""
+    assert run_python("-c", program).strip() == "PortableKernels"
+
+
+def test_a_variant_that_cannot_be_built_falls_back_alone(card, monkeypatch):
+    from torch_iou.kernels.triton_backend import launching
+
+    workspace, compile_kernel, attempts = TensorWorkspace("auto", CPU), launching._compile, []
+
+    def compile_some(kernel, programs, warps, arguments):
+        if kernel.__name__ in ("_finish_images", "_merge_batch") or arguments[0].dtype == torch.uint8:
+            attempts.append(kernel)
+            raise RuntimeError("no such instruction")
+        return compile_kernel(kernel, programs, warps, arguments)
+
+    monkeypatch.setattr(
+        base,
+        "workspace_for",
+        lambda backend, device: workspace if backend == "auto" else workspace_for(backend, device),
+    )
+    monkeypatch.setattr(launching, "_compile", compile_some)
+    monkeypatch.setattr(building, "_failures", {})
+    attempts_by_round = []
+    pixels, labels = SegmentationMIoU(2), torch.tensor([0, 1])
+    boxes, plain = (BoxIoU(3, box_format="xywh", backend=name) for name in ("auto", "numpy"))
+    batch = scenes.detections(np.random.default_rng(0), 3)
+    with pytest.warns(RuntimeWarning, match="slower torch.*no such instruction") as caught:
+        for _ in range(2):
+            pixels.update(labels.byte(), labels)
+            assert pixels(labels, labels) == 1
+            assert boxes(*batch) == plain(*batch)
+            attempts_by_round.append(len(attempts))
+    assert (len(caught), card.launch_counts) == (1, {"_count_pixels": 2})
+    assert attempts_by_round[0] == attempts_by_round[1] > 0
+    assert pixels.report().confusion.tolist() == [[4, 0], [0, 4]]
+    assert str(boxes.report()) == str(plain.report())
+
+
+@pytest.mark.parametrize("error", [TimeoutError, RuntimeError, KeyboardInterrupt])
+def test_an_exception_from_a_signal_is_no_failed_build(error):
+    errors = [error()]
+
+    def attempt():
+        if errors:
+            raise errors.pop()
+
+    with pytest.raises(error) as caught:
+        building.build(attempt, object)
+    assert type(caught.value) is error
+
+
+def test_a_damaged_numba_cache_is_made_anew(tmp_path):
+    program = """
+import warnings, torch_iou
+from torch_iou.kernels.numba_backend.matching import _largest_image
+import numpy as np
+warnings.simplefilter("error")
+print(_largest_image(np.array([0, 2, 7])), sum(_largest_image.stats.cache_hits.values()))
+"""
+    assert run_python("-c", program, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["5", "0"]
+    for suffix, length in ((".nbi", 0), (".nbc", 100)):
+        (path,) = tmp_path.rglob(f"*{suffix}")
+        path.write_bytes(path.read_bytes()[:length])
+        for hits in "01":
+            assert run_python("-c", program, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["5", hits]
+
+
+@needs_triton
 def test_triton_by_name_refuses_cpu_tensors():
-    pytest.importorskip("triton")
     with pytest.raises(ValueError, match="CUDA tensors"):
         SegmentationMIoU(2, backend="triton").update([0], [0])
 
@@ -55,7 +138,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
         import torch_iou.lightning  # noqa: F401
 
 
-@pytest.mark.parametrize("name", ["labels", "bilinear", "aligned", "padded", "lists", "padded AP"])
+@pytest.mark.parametrize("name", ["labels", "bilinear", "aligned", "padded", "lists", "padded AP", "by class"])
 def test_a_compiled_step_compiles_once_and_counts_right(name):
     from torch._dynamo.testing import CompileCounterWithBackend
 
@@ -75,6 +158,6 @@ def test_a_compiled_step_compiles_once_and_counts_right(name):
         eager.reset()
         for _ in range(2):
             eager.update(*batch)
-            assert step(*batch) == eager(*batch) * 2
+            torch.testing.assert_close(step(*batch), eager(*batch) * 2, rtol=0, atol=0)
     assert counter.frame_count == 1
     assert str(metric.report()) == str(eager.report())

@@ -135,3 +135,25 @@ def test_images_of_mixed_types_keep_their_precision(place):
         metric = BoxIoU(box_format="xywh", backend=place.backend)
         metric.update([place.put(wide), {"boxes": other, "labels": [0]}], [image([[0, 0, 2049, 1]]), image([[1] * 4])])
         assert metric.report().mean_iou == 1
+
+
+def test_many_identical_boxes(place):
+    """Each choice waits on the one before. Matching in rounds would take their number cubed."""
+    count = 20 if SIMULATED else 1400
+    sides = [[image([[0, 0, 4, height]] * size)] for height, size in ((2, count - 1), (4, count))]
+    report = place.fed(BoxIoU, *sides, box_format="xyxy").report()
+    assert report.mean_iou == pytest.approx(0.5 * (count - 1) / count) and report.precision[0] == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("pairs", [1, 17, 513, 70_001])
+def test_aligned_pairs_equal_images_of_one_box(place, pairs, dtype, tmp_path):
+    pairs = min(pairs, 1025) if SIMULATED else pairs
+    preds, target = torch.from_numpy(np.random.default_rng(pairs).integers(1, 6, size=(2, pairs, 4))).to(dtype)
+    preds[5::400, 0], preds[6::9, 2], target[7::300, 3], target[8::500, 1] = math.nan, -1, -2, math.inf
+    options = {"box_format": ("cxcywh", "xywh"), "iou_thresholds": [0.5, 0.1, 1]}
+    place.fed(BoxIoU, preds, target, **options).save(tmp_path / "aligned")
+    metric = BoxIoU(backend="numpy", **options)
+    metric.update(*({"boxes": side[:, None], "labels": torch.zeros(pairs, 1)} for side in (preds, target)))
+    metric.save(tmp_path / "images")
+    np.testing.assert_equal(*(dict(np.load(tmp_path / name)) for name in ("aligned", "images")))

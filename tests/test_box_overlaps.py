@@ -1,10 +1,13 @@
 """`box_iou`."""
 
 import math
+import warnings
 
 import numpy as np
 import pytest
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torchvision import ops, tv_tensors
 
 from torch_iou import box_iou
@@ -122,3 +125,48 @@ def test_gradients_equal_torchvision(place, kind):
 def test_refusals(first, options, message):
     with pytest.raises(ValueError, match=message):
         box_iou(first, torch.zeros(2, 2, 4), **options)
+
+
+class Overlaps(torch.nn.Module):
+    def __init__(self, **options):
+        super().__init__()
+        self.options = options
+
+    def forward(self, first, second):
+        return box_iou(first, second, **self.options)
+
+
+def _exported(module, example):
+    size = torch.export.Dim("size")
+    return torch.export.export(module, example, dynamic_shapes=[{1: size}, {1: size}]).module()
+
+
+TRANSFORMS = {
+    "vmap": lambda module, _: torch.vmap(module),
+    "export": _exported,
+    "trace": torch.jit.trace,
+    "make_fx": lambda module, example: make_fx(module, tracing_mode="symbolic")(*example),
+    "compile": lambda module, _: torch.compile(module, fullgraph=True, backend="aot_eager"),
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"aligned": True, "kind": "ciou", "box_format": "xywh"}])
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_transforms_follow_new_boxes_in_silence(transform, options):
+    module, example = Overlaps(**options), (boxes(2, 5).float(), boxes(2, 5, seed=1).float())
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        transformed = TRANSFORMS[transform](module, example)
+        for size in (5, 9):
+            sides = boxes(2, size, seed=2).float(), boxes(2, size, seed=3).float()
+            torch.testing.assert_close(transformed(*sides), module(*sides))
+    about_torch = DeprecationWarning, FutureWarning
+    assert [str(each.message) for each in caught if not issubclass(each.category, about_torch)] == []
+
+
+def test_forward_mode_gradients():
+    first, second, direction = boxes(3), boxes(4, seed=1), boxes(3, seed=2)
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(first, direction)
+        ours, theirs = (forward_ad.unpack_dual(run(dual, second)).tangent for run in (box_iou, ops.box_iou))
+    torch.testing.assert_close(ours, theirs)

@@ -7,7 +7,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torch_iou.metrics.placement import place as workspace_for
+from torch_iou.metrics.workspaces import workspace_for
 
 from .support.places import TORCHRUN, needs_cuda, needs_triton, run_python
 from .support.updates import NAMES, device_updates
@@ -68,7 +68,8 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
         if name in COUNTING:
             fake_cuda.launches.clear()
             assert metric(*batch).is_cuda
-            assert 3 <= len(fake_cuda.launches) <= (11 if name == "lists" else 5)  # lists are first joined
+            most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
+            assert 3 <= len(fake_cuda.launches) <= most
 
 
 @pytest.mark.parametrize(

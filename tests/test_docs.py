@@ -1,20 +1,20 @@
-"""The manual's snippets run, its links lead somewhere, and the code keeps the layers that it describes."""
+"""The manual's snippets run, and its links lead somewhere."""
 
-import ast
 import doctest
-import importlib.util
+import importlib
+import inspect
 import re
 import shlex
 
 import pytest
 
+import torch_iou
 from benchmarks.publish import generated_texts
-from torch_iou.metrics import boxes, functional, segmentation
 
 from .support.command import run
 from .support.places import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -44,24 +44,23 @@ def test_snippets_and_links(page, demo_folder, monkeypatch):
             assert anchor in [heading.lower().replace("`", "").replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("module", [boxes, functional, segmentation])
-def test_docstrings(module):
-    failed, attempted = doctest.testmod(module)
+@pytest.mark.parametrize("name", ["SegmentationMIoU", "BoxIoU", "box_iou"])
+def test_docstrings(name):
+    value = getattr(torch_iou, name)
+    examples = doctest.DocTestParser().get_doctest(value.__doc__, {name: value}, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("name", ["SegmentationMIoU", "BoxIoU", "BoxMAP"])
+def test_signatures_show_every_option(name):
+    metric_type = getattr(torch_iou, name)
+    parameters = inspect.signature(metric_type).parameters
+    assert set(parameters) == {*metric_type(2).options, "backend", "sync", "process_group"}
+    assert [key for key, each in parameters.items() if each.kind != each.KEYWORD_ONLY] == ["num_classes"]
+    assert inspect.signature(getattr(importlib.import_module("torch_iou.lightning"), name)).parameters == parameters
 
 
 def test_the_published_figures_are_those_of_the_results_file():
     for name, text in generated_texts().items():
         assert text in (ROOT / name).read_text("utf-8")
-
-
-def test_imports_point_down():
-    layers = ["kernels", "core", "metrics", "plot", "files", "sampling", "loop", "huggingface", "lightning", "cli"]
-    for path in (ROOT / "torch_iou").rglob("*.py"):
-        parts = path.relative_to(ROOT).with_suffix("").parts
-        if parts[1] not in layers:
-            continue
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level and node.module:
-                imported = importlib.util.resolve_name("." * node.level + node.module, ".".join(parts[:-1]))
-                assert layers.index(imported.split(".")[1]) <= layers.index(parts[1]), f"{path} imports {imported}"

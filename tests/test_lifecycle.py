@@ -2,7 +2,10 @@
 
 import copy
 import dataclasses
+import json
 import pickle
+import pickletools
+import re
 import threading
 from pathlib import Path
 
@@ -58,7 +61,7 @@ def assert_same(first, second):
 def test_compute_is_a_repeatable_float32_and_nan_with_no_data(kind):
     metric = kind.fed()
     assert metric.compute().isnan()
-    assert "-" in str(metric.report())
+    assert re.search(r"^mean_(iou|ap) +-$", str(metric.report()), re.MULTILINE)
     metric.update(*kind.batch(0))
     value = metric.compute()
     assert (value.shape, value.dtype, value.device.type) == ((), torch.float32, kind.place.device)
@@ -113,6 +116,69 @@ def test_save_and_load(kind, tmp_path):
         kind.fed(classes=4).load(tmp_path / "state")
 
 
+def test_an_option_that_a_file_lacks_takes_its_default(kind, tmp_path):
+    path = tmp_path / "state.npz"
+    kind.fed(0).save(path)
+    arrays = dict(np.load(path))
+    header = json.loads(arrays["header"].tobytes())
+
+    def save_with(options):
+        np.savez(path, **arrays | {"header": np.frombuffer(json.dumps(header | {"options": options}).encode(), "u1")})
+
+    save_with({"num_classes": 3} | kind.options)
+    metric = kind.fed()
+    metric.load(path)
+    assert_same(metric, kind.fed(0))
+    with pytest.raises(ValueError, match="class_names=None"):
+        kind.type(3, class_names=["a", "b", "c"], **kind.options).load(path)
+    save_with(header["options"] | {"from_the_future": 1})
+    with pytest.raises(ValueError, match=r"Upgrade.*from_the_future"):
+        metric.load(path)
+
+
+def test_pickles_name_only_public_modules(kind):
+    metric = kind.fed(0)
+    for value in (metric, metric.report()):
+        words = {word for _, word, _ in pickletools.genops(pickle.dumps(value)) if isinstance(word, str)}
+        assert {word for word in words if word.startswith("torch_iou")} == {"torch_iou"}
+
+
+def _headlines(report):
+    """Every key of `to_dict`, and every figure by class."""
+    if hasattr(report, "per_class"):
+        return report.to_dict() | {"iou": report.per_class.mean_iou}
+    names = ("ap", "best_f1") if hasattr(report, "ap") else ("iou", "dice", "precision", "recall")
+    return report.to_dict() | {name: getattr(report, name) for name in names}
+
+
+def test_any_figure_can_be_the_headline(kind):
+    of_batch, of_both = _headlines(kind.fed(1).report()), _headlines(kind.fed(0, 1).report())
+    for headline in of_both:
+        metric = kind.type(3, headline=headline, backend=kind.place.backend, **kind.options)
+        metric.merge(kind.fed(0))
+        for found, expected in ((metric(*kind.batch(1)), of_batch), (metric.compute(), of_both)):
+            wanted = torch.tensor(expected[headline], dtype=torch.float32, device=kind.place.device)
+            torch.testing.assert_close(found, wanted, equal_nan=True, msg=headline)
+    assert pickle.loads(pickle.dumps(metric)).compute().shape == (3,)
+
+
+def test_a_headline_changes_no_count_and_is_checked(kind, tmp_path):
+    by_class = "ap" if kind.type is BoxMAP else "iou"
+    metric = kind.type(3, headline=by_class, backend=kind.place.backend, **kind.options)
+    kind.fed(0).save(tmp_path / "state")
+    metric.load(tmp_path / "state")
+    assert_same(metric, kind.fed(0))
+    preds, target = kind.batch(1)
+    (target if kind.type is SegmentationMIoU else max(target, key=lambda image: len(image["labels"]))["labels"])[0] = 9
+    assert metric(preds, target).isnan().tolist() == [True] * 3
+    for headline, message in (("miou", "must be one of 'mean_"), (f"{by_class}/cat", "'cat'"), (None, "None")):
+        with pytest.raises(ValueError, match=message):
+            kind.type(3, headline=headline)
+    if kind.type is not SegmentationMIoU:
+        with pytest.raises(ValueError, match="num_classes or class_names"):
+            kind.type(headline=by_class)
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
@@ -126,7 +192,7 @@ def test_loading_runs_no_code_and_damage_loses_nothing(kind, tmp_path):
     metric.save(path)
     whole, arrays = path.read_bytes(), dict(np.load(path))
     last = list(arrays)[-1]
-    future = np.frombuffer(arrays["header"].tobytes().replace(b'"format": 1', b'"format": 9'), np.uint8)
+    future = np.frombuffer(arrays["header"].tobytes().replace(b'"format": 2', b'"format": 9'), np.uint8)
     for damage in (
         lambda: np.savez(path, **arrays | {last: np.array([Trap(tmp_path / "ran")])}),
         lambda: path.write_bytes(pickle.dumps(Trap(tmp_path / "ran"))),
@@ -173,6 +239,8 @@ def test_input_is_not_changed_kept_or_differentiated(kind):
 def test_empty_batches(kind):
     metric = kind.fed(0)
     assert metric(*(side[:0] for side in kind.batch(0))).isnan()
+    assert metric([], []).isnan()
+    assert metric.compute().device.type == kind.place.device
     assert_same(metric, kind.fed(0))
 
 

@@ -157,7 +157,12 @@ def test_ctrl_c_ends_the_command_and_its_workers(whole_group, files):
         "--json",
         "out.json",
     ]
-    with subprocess.Popen([sys.executable, *flags], stderr=subprocess.PIPE, start_new_session=True) as process:
+    with subprocess.Popen(
+        [sys.executable, *flags],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         try:
             while (
                 process.poll() is None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from .old_pickles import register_old_modules
+
 if TYPE_CHECKING:
-    from .core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .core.reports import BoxClassScores, BoxIoUReport, BoxMAPReport, SegmentationReport
     from .files.boxes.scoring import score_boxes
     from .files.masks.scoring import score_masks
     from .loop import validate
@@ -16,8 +18,10 @@ if TYPE_CHECKING:
     from .sampling import EvalSampler
 
 __version__ = "0.1.0"
+register_old_modules()
 
 __all__ = [
+    "BoxClassScores",
     "BoxIoU",
     "BoxIoUReport",
     "BoxMAP",
@@ -32,6 +36,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "BoxClassScores": "core.reports",
     "BoxIoU": "metrics.boxes",
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",

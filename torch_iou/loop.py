@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import Any, TypeAlias, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
 import torch
 import torch.distributed as dist
@@ -14,39 +14,44 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
-from .metrics.base import Metric, ReportType
+from .core.reports import Report
+from .core.scoring import ReportT
+from .metrics.base import Metric
 from .sampling import own_rank, without_repeats
 
-Step: TypeAlias = Callable[[Any, Any], tuple[Any, ...]]
+ModelT = TypeVar("ModelT")
+Step: TypeAlias = Callable[[ModelT, Any], Sequence[object]]
 Device: TypeAlias = torch.device | str | int | None
+AnyMetric: TypeAlias = Metric[Any, Any]
+Metrics: TypeAlias = nn.Module | Mapping[str, nn.Module]  # ours, or their Lightning twins
 
 
 @overload
 def validate(
-    model: Any,
-    loader: Iterable[Any],
-    metric: Metric[ReportType],
-    step: Step | None = ...,
+    model: ModelT,
+    loader: Iterable[object],
+    metric: Metric[Any, ReportT],
+    step: Step[ModelT] | None = ...,
     device: Device = ...,
     progress: bool = ...,
-) -> ReportType: ...
+) -> ReportT: ...
 @overload
 def validate(
-    model: Any,
-    loader: Iterable[Any],
-    metric: Mapping[str, Any],
-    step: Step | None = ...,
+    model: ModelT,
+    loader: Iterable[object],
+    metric: Mapping[str, nn.Module],
+    step: Step[ModelT] | None = ...,
     device: Device = ...,
     progress: bool = ...,
-) -> dict[str, Any]: ...
+) -> dict[str, Report]: ...
 def validate(
-    model: Any,
-    loader: Iterable[Any],
-    metric: Any,
-    step: Step | None = None,
+    model: ModelT,
+    loader: Iterable[object],
+    metric: Metrics,
+    step: Step[ModelT] | None = None,
     device: Device = None,
     progress: bool = True,
-) -> Any:
+) -> Report | dict[str, Report]:
     """Reset `metric`, or each of a dict of metrics, run `model` over `loader`, and return the report or reports.
 
     The model runs in eval and inference mode, and gets its own modes back. The samples that a `DistributedSampler`
@@ -59,12 +64,13 @@ def validate(
         progress: Whether rank 0 shows a progress bar.
     """
     metrics = named_metrics(metric)
-    for each in metrics.values():
-        each.reset()
     modules = list(model.modules()) if isinstance(model, nn.Module) else []
-    if device is None and modules:
+    if device is None and isinstance(model, nn.Module):
         device = next((tensor.device for tensor in chain(model.parameters(), model.buffers())), None)
     destination = None if device is None else torch.device(device)
+    for each in metrics.values():
+        each.reset()
+        each.to(destination)  # a rank with no batch must know its device too
     on_all_ranks = any(each.sync for each in metrics.values())
     with _evaluating(modules), _free_running(modules, on_all_ranks), without_repeats(loader), torch.inference_mode():
         for batch in tqdm(loader, "validating", leave=False) if progress and own_rank() == 0 else loader:
@@ -74,13 +80,13 @@ def validate(
             for each in metrics.values():
                 each.update(*arguments)
     reports = {name: each.report() for name, each in metrics.items()}
-    return reports if hasattr(metric, "items") else reports[""]
+    return reports if isinstance(metric, Mapping | nn.ModuleDict) else reports[""]
 
 
-def named_metrics(metric: Any) -> dict[str, Metric[Any]]:
+def named_metrics(metric: Metrics) -> dict[str, AnyMetric]:
     """One metric, named "", or a dict of them. Lightning's metric objects give their cores."""
-    given = dict(metric.items()) if hasattr(metric, "items") else {"": metric}
-    metrics = {name: getattr(each, "core", each) for name, each in given.items()}
+    given = dict(metric.items()) if isinstance(metric, Mapping | nn.ModuleDict) else {"": metric}
+    metrics: dict[str, Any] = {name: getattr(each, "core", each) for name, each in given.items()}
     if not all(isinstance(each, Metric) for each in metrics.values()):
         raise ValueError("metric must be a SegmentationMIoU, BoxIoU or BoxMAP, or a dict of them.")
     return metrics
@@ -110,7 +116,9 @@ def _free_running(modules: list[nn.Module], on_all_ranks: bool) -> Iterator[None
             wrapper.require_forward_param_sync = True
             if on_all_ranks and wrapper.will_sync_module_buffers():
                 for buffer in wrapper.modules_buffers:
-                    dist.broadcast(buffer.detach(), group=wrapper.process_group, group_src=0)
+                    dist.broadcast(
+                        buffer.detach(), group=wrapper.process_group, src=dist.get_global_rank(wrapper.process_group, 0)
+                    )
             wrapper.require_forward_param_sync = False
         yield
     finally:
@@ -118,7 +126,7 @@ def _free_running(modules: list[nn.Module], on_all_ranks: bool) -> Iterator[None
             wrapper.require_forward_param_sync = syncs
 
 
-def _moved(batch: Any, device: torch.device) -> Any:
+def _moved(batch: object, device: torch.device) -> object:
     if isinstance(batch, Tensor):
         return batch.to(device, non_blocking=device.type == "cuda")
     if isinstance(batch, Mapping):
@@ -130,11 +138,11 @@ def _moved(batch: Any, device: torch.device) -> Any:
         return batch
     if isinstance(batch, list | tuple):
         items = [_moved(item, device) for item in batch]
-        return type(batch)(*items) if hasattr(batch, "_fields") else type(batch)(items)
+        return batch._make(items) if hasattr(batch, "_make") else type(batch)(items)
     return batch.to(device) if hasattr(batch, "to") else batch
 
 
-def _default_step(model: Any, batch: Any) -> tuple[Any, Any]:
+def _default_step(model: Any, batch: object) -> tuple[object, object]:
     advice = "Pass step=, a function of (model, batch) that returns (preds, target)."
     if isinstance(batch, Mapping) and "labels" in batch:
         output, target = model(**{key: value for key, value in batch.items() if key != "labels"}), batch["labels"]

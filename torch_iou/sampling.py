@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sized
 from contextlib import contextmanager
-from typing import Any
+from typing import cast
 
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-from .metrics.ranks import is_distributed
+from .core.public import public
+from .metrics.distributed import is_distributed
 
 
 def own_rank() -> int:
     return dist.get_rank() if is_distributed() else 0
 
 
+@public()
 class EvalSampler(DistributedSampler[int]):
     """Deals samples to ranks in turn, with none repeated or dropped, so ranks may get different numbers of them.
 
@@ -29,18 +31,19 @@ class EvalSampler(DistributedSampler[int]):
         self.total_size, self.num_samples = _exact_sizes(self)
 
 
-def _exact_sizes(sampler: Any) -> tuple[int, int]:
+def _exact_sizes(sampler: DistributedSampler[int]) -> tuple[int, int]:
     """The samples of all ranks, and of this one."""
-    return len(sampler.dataset), len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))
+    total = len(cast(Sized, sampler.dataset))
+    return total, len(range(sampler.rank, total, sampler.num_replicas))
 
 
-def _find_sampler(loader: Any) -> DistributedSampler[Any] | None:
+def _find_sampler(loader: object) -> DistributedSampler[int] | None:
     samplers = (getattr(holder, "sampler", None) for holder in (getattr(loader, "batch_sampler", None), loader))
     return next((sampler for sampler in samplers if isinstance(sampler, DistributedSampler)), None)
 
 
 @contextmanager
-def without_repeats(loader: Any) -> Iterator[None]:
+def without_repeats(loader: object) -> Iterator[None]:
     """Within the block, a loader's stock `DistributedSampler` pads nothing."""
     sampler = _find_sampler(loader)
     if sampler is None or type(sampler).__iter__ is not DistributedSampler.__iter__:
@@ -54,9 +57,9 @@ def without_repeats(loader: Any) -> Iterator[None]:
         sampler.total_size, sampler.num_samples = padded_sizes
 
 
-def find_repeat(loader: Any) -> tuple[int, int] | None:
+def find_repeat(loader: object) -> tuple[int, int] | None:
     """The batch that holds this rank's repeated sample, and its position, which is the last. A rank has one at most."""
     sampler = _find_sampler(loader)
     if sampler is None or (own := _exact_sizes(sampler)[1]) >= sampler.num_samples:
         return None
-    return divmod(own, getattr(loader.batch_sampler, "batch_size", 1))
+    return divmod(own, getattr(getattr(loader, "batch_sampler", None), "batch_size", 1))

@@ -21,7 +21,7 @@ if __name__ == "__main__":
         (shared, batch), (alone, _) = device_updates(device, "auto")[name], device_updates(device, "auto")[name]
         alone.sync = False
         shared.to(device).update([], [])
-        assert shared.compute().isnan() and shared.compute().device == device
+        assert shared.compute().isnan().all() and shared.compute().device == device
         for rank in range(dist.get_world_size()):
             if rank == dist.get_rank():
                 shared.update(*batch)

@@ -24,6 +24,7 @@ def device_updates(device, backend="triton"):
         "scores": pixels(draw(9, 2, 9, 16, 16).half()),
         "bilinear": pixels(draw(9, 2, 9, 4, 4).float(), resize="bilinear"),
         "nearest": pixels(draw(9, 2, 4, 4), resize="nearest"),
+        "by class": pixels(draw(9, 2, 16, 16), headline="dice"),
         "aligned": (BoxIoU(**options), (boxes(5)["boxes"], boxes(5)["boxes"])),
         "padded": (BoxIoU(**options), (boxes(2, 5), boxes(2, 4))),
         "lists": (BoxIoU(**options), ([boxes(5), boxes(0)], [boxes(4), boxes(2)])),

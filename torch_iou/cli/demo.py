@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..core.reports.base import Floats, Integers
+from ..kernels.arrays import Floats, Integers
 from .arguments import build_parser
 
 _SIZE = (320, 240)

@@ -1,72 +1,62 @@
-"""Choosing kernels, and falling back when a tuned one cannot be built."""
+"""Loading a backend's kernels, and falling back when a tuned one cannot be built."""
 
 from __future__ import annotations
 
-import importlib
 import warnings
 from collections.abc import Callable
-from functools import cache
-from typing import Any, Literal
+from typing import Literal, TypeVar, cast
 
 from ..kernels.building import BuildError, build
-from .options import one_of
 
 BackendName = Literal["auto", "numpy", "torch", "numba", "triton"]
 BACKENDS: tuple[BackendName, ...] = ("auto", "numpy", "torch", "numba", "triton")
-HOST_BACKENDS = ("auto", "numpy", "numba")  # those that need no torch
+HOST_BACKENDS: tuple[BackendName, ...] = ("auto", "numpy", "numba")  # those that need no torch
 
-_TUNED = {"cpu": "numba", "cuda": "triton"}
-_PLAIN = {"numba": "numpy", "triton": "torch"}
-
-
-def _module(name: str) -> Any:
-    return importlib.import_module(f"..kernels.{name}_backend", __package__)
+KernelsT = TypeVar("KernelsT")
 
 
-class Backend:
-    """The kernels for one choice of `backend` on one kind of device. Its fallback takes the same arrays."""
-
-    def __init__(self, name: str, automatic: bool) -> None:
-        self.name = name
-        self.takes_tensors = name in ("torch", "triton")
-        self._may_fall_back = automatic and name in _PLAIN
-        self._kernels: dict[str, Callable[..., Any]] = {}
-        self._warned: set[str] = set()
-
-    def run(self, job: str, *arguments: Any) -> Any:
-        try:
-            return (self._kernels.get(job) or self._load(job))(*arguments)
-        except BuildError as error:
-            if not self._may_fall_back:
-                raise
-            self._warn(error)
-        return getattr(_module(_PLAIN[self.name]), job)(*arguments)
-
-    def _load(self, job: str) -> Callable[..., Any]:
-        try:
-            module = build(lambda: _module(self.name), lambda: self.name)
-        except BuildError as error:
-            if not self._may_fall_back:
-                raise ImportError(
-                    f"The {self.name} backend cannot load ({error}). Run: pip install {self.name}"
-                ) from error
-            self._warn(error)
-            module = _module(_PLAIN[self.name])
-        self._kernels[job] = kernel = getattr(module, job)
-        return kernel  # type: ignore[no-any-return]
-
-    def _warn(self, error: BuildError) -> None:
-        cause = " ".join(str(error).split())[:300]
-        if cause not in self._warned:
-            self._warned.add(cause)
-            message = (
-                f"torch_iou cannot use {self.name} here, and falls back to the slower {_PLAIN[self.name]} backend. "
-            )
-            warnings.warn(message + cause, RuntimeWarning, stacklevel=3)
+def choose_kernels(backend: BackendName, plain: KernelsT, tuned: str, load: Callable[[], KernelsT]) -> KernelsT:
+    """`load` imports the `tuned` backend, which takes the same arrays as `plain`. Only "auto" falls back."""
+    if backend not in ("auto", tuned):
+        return plain
+    try:
+        module = build(load, lambda: tuned)
+    except BuildError as error:
+        if backend == tuned:
+            raise ImportError(f"The {tuned} backend cannot load ({error}). Run: pip install {tuned}") from error
+        _warn_once(tuned, error)
+        return plain
+    return module if backend == tuned else cast(KernelsT, _FallingBack(module, plain, tuned))
 
 
-@cache
-def choose_backend(name: str, device_type: str) -> Backend:
-    if one_of("backend", name, BACKENDS) != "auto":
-        return Backend(name, automatic=False)
-    return Backend(_TUNED.get(device_type, "torch"), automatic=True)
+class _FallingBack:
+    """Each call tries the tuned kernel. Any exception but a failed build goes to the caller."""
+
+    def __init__(self, module: object, plain: object, name: str) -> None:
+        self._module, self._plain, self._name = module, plain, name
+
+    def __getattr__(self, job: str) -> Callable[..., object]:
+        kernel = getattr(self._module, job)
+
+        def run(*arguments: object) -> object:
+            try:
+                return kernel(*arguments)
+            except BuildError as error:
+                if not hasattr(self._plain, job):  # a shortcut, whose caller knows the long way
+                    raise
+                _warn_once(self._name, error)
+            return getattr(self._plain, job)(*arguments)
+
+        setattr(self, job, run)
+        return run
+
+
+_warned: set[str] = set()
+
+
+def _warn_once(tuned: str, error: BuildError) -> None:
+    plain, cause = "numpy" if tuned == "numba" else "torch", " ".join(str(error).split())[:300]
+    message = f"torch_iou cannot use {tuned} for this work, and falls back to the slower {plain} backend. {cause}"
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)

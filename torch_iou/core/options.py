@@ -1,69 +1,39 @@
-"""Checks that several metrics' options share."""
+"""The options that every metric takes."""
 
-from __future__ import annotations
+import copy
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
 
-import math
-import operator
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from .backends import BACKENDS, BackendName
+from .checks import one_of
 
-from .limits import MAX_IOU_THRESHOLDS
-
-Choice = TypeVar("Choice")
+_NOT_STORED = ("backend", "sync", "process_group")  # these say how a process works, not what it counts
 
 
-def one_of(name: str, value: Choice, choices: Sequence[Choice]) -> Choice:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
-    return value
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A subclass's fields are its metric's signature. Once checked, each holds its one spelling in JSON."""
 
+    metric: ClassVar[str]
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise ValueError(f"{name} must be an integer, not {value!r}.")
-    number = operator.index(value)
-    if not low <= number <= high:
-        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {number}.")
-    return number
+    headline: str = "mean_iou"
+    backend: BackendName = "auto"
+    sync: bool = True
+    process_group: object = None
 
+    def __post_init__(self) -> None:
+        one_of("backend", self.backend, BACKENDS)
 
-def real_number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not hasattr(value, "__float__") or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, not {value!r}.")
-    return float(value)
+    def _keep(self, **checked: object) -> None:
+        vars(self).update(checked)
 
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
-def as_list(values: Any) -> list[Any]:
-    """None, one value, or several in any container."""
-    if hasattr(values, "tolist"):
-        values = values.tolist()
-    if values is None:
-        return []
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    def stored(self) -> dict[str, Any]:
+        return copy.deepcopy({key: value for key, value in self.arguments().items() if key not in _NOT_STORED})
 
-
-def checked_names(class_names: Any, num_classes: int | None) -> tuple[str, ...] | None:
-    if class_names is None:
-        return None
-    if hasattr(class_names, "keys"):  # id2label of transformers, names of Ultralytics
-        if set(class_names) != set(range(len(class_names))):
-            raise ValueError("class_names given as a dict must have the keys 0, 1, 2 and so on.")
-        class_names = [class_names[index] for index in range(len(class_names))]
-    names = tuple(map(str, as_list(class_names)))
-    if num_classes is not None and len(names) != num_classes:
-        raise ValueError(f"class_names has {len(names)} names, but num_classes is {num_classes}.")
-    # Real lists repeat names ("screen" in ADE20K), and each class needs a key of its own in a log.
-    uses = Counter(names)
-    return tuple(f"{name}_{index}" if uses[name] > 1 else name for index, name in enumerate(names))
-
-
-def checked_thresholds(values: Any) -> tuple[float, ...]:
-    thresholds = tuple(real_number("iou_thresholds", value) for value in as_list(values))
-    if not 1 <= len(thresholds) <= MAX_IOU_THRESHOLDS or not all(0 < value <= 1 for value in thresholds):
-        raise ValueError(
-            f"iou_thresholds must be 1 to {MAX_IOU_THRESHOLDS} numbers above 0 and at most 1, not {values!r}."
-        )
-    if len(set(thresholds)) < len(thresholds):
-        raise ValueError(f"iou_thresholds repeats a value: {values!r}.")
-    return thresholds
+    def require_same_counts(self, other: Self, source: str) -> None:
+        for key, own in self.arguments().items():
+            if key not in ("headline", *_NOT_STORED) and (theirs := getattr(other, key)) != own:
+                raise ValueError(f"{source} has {key}={theirs!r:.200}, but this metric has {key}={own!r:.200}.")

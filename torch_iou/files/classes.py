@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..core.atomic import PathLike
-from ..core.labels import Destinations, LabelRules
 from ..core.limits import MAX_CLASS_FILE_BYTES
 from ..core.presets import load_preset
+from ..core.segmentation.labels import Destinations, LabelRules
 from .class_lists import IGNORE, ClassRow, packed_colour, read_class_rows
 from .text import read_json, read_yaml
 

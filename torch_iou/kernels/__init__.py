@@ -1,9 +1,4 @@
-"""The arithmetic. Each backend module offers the same functions:
+"""The arithmetic. `api` lists the jobs that each backend offers, and the `*_spec` modules their arguments.
 
-    count_pixels(counts, preds, target, mask, tables, reading)
-    box_overlaps(boxes1, boxes2, request) -> overlaps
-    match_boxes(counts, preds, target, rules)
-    sweep_detections(detections, targets, rules) -> curves      (host backends only)
-
-`layout` describes their arguments. `portable` is the readable reference, shared by numpy and torch.
+`portable` states the rules plainly, for numpy and torch. In the other backends, a job's file has the same name.
 """

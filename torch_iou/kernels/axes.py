@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-Shape = tuple[int, ...]
+from .arrays import Shape
 
 
 class Folding(NamedTuple):

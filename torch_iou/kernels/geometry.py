@@ -1,21 +1,20 @@
-"""Box formulas, written once for numpy arrays, tensors, Numba's scalars and vectors, and Triton's tiles.
-
-`xp` supplies `minimum`, `maximum`, `where`, `divide`, `arctan2` and `constant`. A box is `(x1, y1, x2, y2, area)`.
-"""
+"""Box formulas, written once for numpy arrays, tensors, Numba's scalars and vectors, and Triton's tiles."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from .layout import CIOU, CXCYWH, GIOU, IOU, XYWH, Array
+from .api import Arithmetic
+from .arrays import ArrayT
+from .box_spec import CIOU, CXCYWH, GIOU, IOU, XYWH
 
-Box: TypeAlias = tuple[Array, Array, Array, Array, Array]
+Box: TypeAlias = tuple[ArrayT, ArrayT, ArrayT, ArrayT, ArrayT]  # x1, y1, x2, y2, area
 
 ASPECT_SCALE = 4 / math.pi**2
 
 
-def corners(a: Array, b: Array, c: Array, d: Array, box_format: int) -> tuple[Array, Array, Array, Array]:
+def corners(a: ArrayT, b: ArrayT, c: ArrayT, d: ArrayT, box_format: int) -> tuple[ArrayT, ArrayT, ArrayT, ArrayT]:
     if box_format == XYWH:
         return a, b, a + c, b + d
     if box_format == CXCYWH:
@@ -23,7 +22,7 @@ def corners(a: Array, b: Array, c: Array, d: Array, box_format: int) -> tuple[Ar
     return a, b, c, d
 
 
-def make_box(xp: Any, a: Array, b: Array, c: Array, d: Array, box_format: int) -> Box:
+def make_box(xp: Arithmetic[ArrayT], a: ArrayT, b: ArrayT, c: ArrayT, d: ArrayT, box_format: int) -> Box[ArrayT]:
     """An inverted box becomes flat. A NaN coordinate reaches the area, and through it every result."""
     x1, y1, x2, y2 = corners(a, b, c, d, box_format)
     x2 = xp.where(x2 < x1, x1, x2)
@@ -31,32 +30,32 @@ def make_box(xp: Any, a: Array, b: Array, c: Array, d: Array, box_format: int) -
     return x1, y1, x2, y2, (x2 - x1) * (y2 - y1)
 
 
-def coco_box(x: Array, y: Array, width: Array, height: Array) -> Box:
+def coco_box(x: ArrayT, y: ArrayT, width: ArrayT, height: ArrayT) -> Box[ArrayT]:
     """COCO takes the area from the stated size, which can differ in the last bit from the corners' area."""
     return x, y, x + width, y + height, width * height
 
 
-def ratio(xp: Any, part: Array, whole: Array) -> Array:
+def ratio(xp: Arithmetic[ArrayT], part: ArrayT, whole: ArrayT) -> ArrayT:
     """`part / whole`, where 0 / 0 is 0."""
     return xp.divide(part, xp.where(whole == 0.0, 1.0, whole))
 
 
-def intersection(xp: Any, a: Box, b: Box) -> Array:
+def intersection(xp: Arithmetic[ArrayT], a: Box[ArrayT], b: Box[ArrayT]) -> ArrayT:
     width = xp.minimum(a[2], b[2]) - xp.maximum(a[0], b[0])
     height = xp.minimum(a[3], b[3]) - xp.maximum(a[1], b[1])
     return xp.maximum(width, 0.0) * xp.maximum(height, 0.0)
 
 
-def iou(xp: Any, a: Box, b: Box) -> Array:
+def iou(xp: Arithmetic[ArrayT], a: Box[ArrayT], b: Box[ArrayT]) -> ArrayT:
     shared = intersection(xp, a, b)
     return ratio(xp, shared, a[4] + b[4] - shared)
 
 
-def share_inside(xp: Any, box: Box, region: Box) -> Array:
+def share_inside(xp: Arithmetic[ArrayT], box: Box[ArrayT], region: Box[ArrayT]) -> ArrayT:
     return ratio(xp, intersection(xp, box, region), box[4])
 
 
-def aspect_angle(xp: Any, box: Box, kind: int) -> Array:
+def aspect_angle(xp: Arithmetic[ArrayT], box: Box[ArrayT], kind: int) -> ArrayT:
     """What `overlap` needs of each box for CIoU. It is slow, so other kinds get a stand-in that they never read."""
     if kind != CIOU:
         return box[4]
@@ -64,7 +63,9 @@ def aspect_angle(xp: Any, box: Box, kind: int) -> Array:
     return xp.arctan2(width, xp.where(width + height == 0.0, 1.0, height))  # a point has no gradient otherwise
 
 
-def overlap(xp: Any, a: Box, b: Box, angle_a: Array, angle_b: Array, kind: int) -> Array:
+def overlap(
+    xp: Arithmetic[ArrayT], a: Box[ArrayT], b: Box[ArrayT], angle_a: ArrayT, angle_b: ArrayT, kind: int
+) -> ArrayT:
     plain = iou(xp, a, b)
     if kind == IOU:
         return plain

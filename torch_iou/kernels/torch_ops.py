@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-import torch
-from torch import (  # noqa: F401
-    Tensor,
-    arctan2,
-    broadcast_to,
-    clip,
-    concatenate,
-    divide,
-    floor,
-    full_like,
-    inf,
-    isfinite,
-    minimum,
-    nan,
-    ones_like,
-    searchsorted,
-    where,
-    zeros_like,
-)
+from collections.abc import Sequence
 
-from .layout import Array
+import torch
+from torch import Tensor
+
+from .arrays import HostArray
 
 _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+amax, arctan2, broadcast_to, clip = torch.amax, torch.arctan2, torch.broadcast_to, torch.clip
+divide, floor, isfinite, minimum = torch.divide, torch.floor, torch.isfinite, torch.minimum
+searchsorted, zeros_like = torch.searchsorted, torch.zeros_like
 
 
 def block_size(like: Tensor) -> int:
     return 1 << 18 if like.is_cpu else 1 << 23
-
-
-def is_traced(*tensors: Tensor) -> bool:
-    """Whether autograd or the compiler is watching: both do best with one expression."""
-    return torch.compiler.is_compiling() or (torch.is_grad_enabled() and any(item.requires_grad for item in tensors))
 
 
 def is_float(values: Tensor) -> bool:
@@ -55,8 +39,8 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def like(values: Array, other: Tensor) -> Tensor:
-    return upload(torch.from_numpy(values), other.device)
+def from_host(values: HostArray, like: Tensor) -> Tensor:
+    return upload(torch.from_numpy(values), like.device)
 
 
 def contiguous(values: Tensor) -> Tensor:
@@ -65,13 +49,6 @@ def contiguous(values: Tensor) -> Tensor:
 
 def empty(shape: tuple[int, ...], dtype: str, like: Tensor) -> Tensor:
     return torch.empty(shape, dtype=getattr(torch, "float32" if like.is_mps else dtype), device=like.device)
-
-
-def fill(tensor: Tensor, values: Tensor | float) -> None:
-    if isinstance(values, Tensor):
-        tensor.copy_(values)
-    else:
-        tensor.fill_(values)
 
 
 def arange(size: int, like: Tensor) -> Tensor:
@@ -91,6 +68,16 @@ def widest_float(values: Tensor) -> Tensor:
     return values.float() if values.is_mps else values.double()
 
 
+def float_copy(values: Tensor) -> Tensor:
+    return values.to(
+        torch.float32 if values.is_mps else torch.float64, memory_format=torch.contiguous_format, copy=True
+    )
+
+
+def nan_for_zero(counts: Tensor) -> Tensor:
+    return torch.where(counts > 0, widest_float(counts), torch.nan)
+
+
 def as_int64(values: Tensor) -> Tensor:
     signed = values.long()
     return torch.where(signed < 0, 1 << 62, signed) if values.dtype == torch.uint64 else signed
@@ -98,6 +85,14 @@ def as_int64(values: Tensor) -> Tensor:
 
 def float64_bits(values: Tensor) -> Tensor:
     return values.cpu().double().view(torch.int64)
+
+
+def where(condition: Tensor, a: Tensor | float, b: Tensor | float) -> Tensor:
+    return torch.where(condition, a, b)
+
+
+def concatenate(parts: Sequence[Tensor]) -> Tensor:
+    return torch.cat(list(parts))
 
 
 def maximum(values: Tensor, least: Tensor | float) -> Tensor:
@@ -108,9 +103,9 @@ def repeat(values: Tensor, times: Tensor) -> Tensor:
     return values.repeat_interleave(times)
 
 
-def take(values: Tensor, index: Array, axis: int) -> Tensor:
+def take(values: Tensor, index: HostArray, axis: int) -> Tensor:
     signed = values.view(_SIGNED_TWINS.get(values.dtype, values.dtype))  # torch cannot index the wide unsigned types
-    return signed[(slice(None),) * axis + (like(index, values),)].view(values.dtype)
+    return signed[(slice(None),) * axis + (from_host(index, values),)].view(values.dtype)
 
 
 def take_clipped(table: Tensor, index: Tensor) -> Tensor:

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Mapping, Sized
 from typing import TYPE_CHECKING, Any
 
-from ..core.box_inputs import BOX_KEYS
+from ..core.detection.inputs import BOX_KEYS
+from ..core.public import public
 from ..core.reports import Report
-from ..loop import named_metrics
-from ..metrics.base import Metric
+from ..loop import Metrics, named_metrics
 from ..sampling import find_repeat
 
 # Lightning has two package names, and each refuses the other's callbacks.
@@ -22,6 +22,7 @@ else:
 _WHAT_TO_RETURN = "IoUCallback needs the step to return (preds, target), or a dict with those keys."
 
 
+@public("torch_iou.lightning")
 class IoUCallback(Callback):
     """Feeds a metric, or a dict of them, from `validation_step` and `test_step`, and logs its report.
 
@@ -33,8 +34,8 @@ class IoUCallback(Callback):
         reports: The latest reports, keyed like their headlines.
     """
 
-    def __init__(self, metric: Any, *, prog_bar: bool = True) -> None:
-        self._metrics: list[dict[str, Metric[Any]]] = [named_metrics(metric)]  # for each loader
+    def __init__(self, metric: Metrics, *, prog_bar: bool = True) -> None:
+        self._metrics = [named_metrics(metric)]  # for each loader
         self._repeats: list[tuple[int, int] | None] = []
         self._steps_returned: set[bool] = set()
         self.prog_bar = prog_bar
@@ -53,8 +54,8 @@ class IoUCallback(Callback):
         self,
         trainer: Trainer,
         pl_module: LightningModule,
-        outputs: Any,
-        batch: Any,
+        outputs: object,
+        batch: object,
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
@@ -78,7 +79,7 @@ class IoUCallback(Callback):
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._log("test", pl_module)
 
-    def _start(self, loaders: Any, lengths: Sized) -> None:
+    def _start(self, loaders: object, lengths: Sized) -> None:
         self._steps_returned.clear()
         listed = _flattened(loaders)
         if len(listed) != len(lengths):  # plain lists of batches stand in for loaders
@@ -96,8 +97,10 @@ class IoUCallback(Callback):
             suffix = f"/dataloader_idx_{index}" if len(self._repeats) > 1 else ""
             for name, metric in metrics.items():
                 report = metric.report()
-                figures = report.to_dict(f"{stage}/{name}/" if name else f"{stage}/")
-                headline = next(iter(figures))
+                prefix = f"{stage}/{name}/" if name else f"{stage}/"
+                figures, headline = report.to_dict(prefix), prefix + metric.options["headline"]
+                if headline not in figures:  # it is a vector
+                    headline = next(iter(figures))
                 self.reports[headline + suffix] = report
                 for key, value in figures.items():
                     # The ranks agree already. Their maximum keeps every bit, and Lightning warns if nothing is synced.
@@ -112,7 +115,7 @@ class IoUCallback(Callback):
                     )
 
 
-def _flattened(loaders: Any) -> list[Any]:
+def _flattened(loaders: object) -> list[object]:
     if isinstance(loaders, Mapping):
         loaders = list(loaders.values())
     if isinstance(loaders, list | tuple):
@@ -120,7 +123,7 @@ def _flattened(loaders: Any) -> list[Any]:
     return getattr(loaders, "flattened", [loaders])
 
 
-def _arguments(outputs: Any) -> list[Any]:
+def _arguments(outputs: object) -> list[object]:
     if isinstance(outputs, Mapping) and {"preds", "target"} <= set(outputs):
         return [outputs[key] for key in ("preds", "target", "mask") if key in outputs]
     if isinstance(outputs, tuple | list) and len(outputs) in (2, 3):
@@ -128,7 +131,7 @@ def _arguments(outputs: Any) -> list[Any]:
     raise ValueError(_WHAT_TO_RETURN)
 
 
-def _first_samples(batch: Any, count: int) -> Any:
+def _first_samples(batch: Any, count: int) -> object:
     if isinstance(batch, Mapping):
         return {key: _first_samples(batch[key], count) for key in BOX_KEYS if key in batch}
     if batch is not None and len(batch) != count + 1:

@@ -6,45 +6,53 @@ puts round `update` and `compute`, which would cache a stale result and recompil
 
 from __future__ import annotations
 
-import inspect
-from typing import Any, ClassVar, Generic, Self
+from typing import Generic, Self
 
 import torchmetrics
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.atomic import PathLike
-from ..core.presets import preset_options
+from ..core.detection import BoxIoUOptions, BoxMAPOptions
+from ..core.presets import Encoding, preset_options
+from ..core.public import public, takes
 from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
+from ..core.scoring import ReportT
+from ..core.segmentation import SegmentationOptions
 from ..metrics import boxes, segmentation
-from ..metrics.base import Metric, ReportType
+from ..metrics.base import InputT, Metric
 
 
-class _Adapter(torchmetrics.Metric, Generic[ReportType]):
+class _Adapter(torchmetrics.Metric, Generic[InputT, ReportT]):
     is_differentiable = False
     higher_is_better = True
     full_state_update = False
-    _core_type: ClassVar[Any]
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, core: Metric[InputT, ReportT]) -> None:
         super().__init__()
-        self.core: Metric[ReportType] = self._core_type(*arguments, **options)
+        self.core = core
         self._unwrap()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__(state)
         self._unwrap()
 
     def _unwrap(self) -> None:
         del self.__dict__["update"], self.__dict__["compute"]
 
-    def update(self, preds: Any, target: Any, *mask: Any, **named_mask: Any) -> None:
-        self.core.update(preds, target, *mask, **named_mask)
-        self._update_count = 1  # read as a flag; a growing count would recompile
+    def update(self, preds: InputT, target: InputT) -> None:
+        self.core.update(preds, target)
+        self._note_batch(None)
 
-    def forward(self, preds: Any, target: Any, *mask: Any, **named_mask: Any) -> Tensor:
-        score: Tensor = self.core(preds, target, *mask, **named_mask)
-        self._update_count, self._forward_cache = 1, score  # type: ignore[assignment]  # what on_step=True logs
+    def forward(self, preds: InputT, target: InputT) -> Tensor:
+        score: Tensor = self.core(preds, target)
+        self._note_batch(score)
         return score
+
+    def _note_batch(self, score: Tensor | None) -> None:
+        self._update_count = 1  # read as a flag; a growing count would recompile
+        if score is not None:
+            self._forward_cache = score  # type: ignore[assignment]  # what on_step=True logs
 
     def compute(self) -> Tensor:
         return self.core.compute()
@@ -53,11 +61,11 @@ class _Adapter(torchmetrics.Metric, Generic[ReportType]):
         super().reset()
         self.core.reset()
 
-    def report(self) -> ReportType:
+    def report(self) -> ReportT:
         return self.core.report()
 
-    def merge(self, other: Any) -> None:
-        self.core.merge(getattr(other, "core", other))
+    def merge(self, other: Self | Metric[InputT, ReportT]) -> None:
+        self.core.merge(other.core if isinstance(other, _Adapter) else other)
 
     def save(self, path: PathLike) -> None:
         self.core.save(path)
@@ -65,31 +73,46 @@ class _Adapter(torchmetrics.Metric, Generic[ReportType]):
     def load(self, path: PathLike) -> None:
         self.core.load(path)
 
-    def _filter_kwargs(self, **keywords: Any) -> dict[str, Any]:
-        """`MetricCollection` offers every keyword to every metric."""
-        taken = inspect.signature(self.core.update).parameters
-        return {key: value for key, value in keywords.items() if key in taken}
 
-
-class SegmentationMIoU(_Adapter[SegmentationReport]):
+@public("torch_iou.lightning")
+class SegmentationMIoU(_Adapter[ArrayLike, SegmentationReport]):
     """`torch_iou.SegmentationMIoU`, with the same options and calls."""
 
-    _core_type = segmentation.SegmentationMIoU
+    core: segmentation.SegmentationMIoU
+
+    @takes(SegmentationOptions)
+    def __init__(self, options: SegmentationOptions) -> None:
+        super().__init__(segmentation.SegmentationMIoU(**options.arguments()))
 
     @classmethod
     def from_preset(
-        cls, name: str, *, target_encoding: str | None = None, pred_encoding: str = "train", **options: Any
+        cls, name: str, *, target_encoding: Encoding | None = None, pred_encoding: Encoding = "train", **options: object
     ) -> Self:
         return cls(**preset_options(name, target_encoding, pred_encoding, options))
 
+    def update(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> None:
+        self.core.update(preds, target, mask)
+        self._note_batch(None)
 
-class BoxIoU(_Adapter[BoxIoUReport]):
+    def forward(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> Tensor:
+        score: Tensor = self.core(preds, target, mask)
+        self._note_batch(score)
+        return score
+
+
+@public("torch_iou.lightning")
+class BoxIoU(_Adapter[boxes.Images | ArrayLike, BoxIoUReport]):
     """`torch_iou.BoxIoU`, with the same options and calls."""
 
-    _core_type = boxes.BoxIoU
+    @takes(BoxIoUOptions)
+    def __init__(self, options: BoxIoUOptions) -> None:
+        super().__init__(boxes.BoxIoU(**options.arguments()))
 
 
-class BoxMAP(_Adapter[BoxMAPReport]):
+@public("torch_iou.lightning")
+class BoxMAP(_Adapter[boxes.Images, BoxMAPReport]):
     """`torch_iou.BoxMAP`, with the same options and calls."""
 
-    _core_type = boxes.BoxMAP
+    @takes(BoxMAPOptions)
+    def __init__(self, options: BoxMAPOptions) -> None:
+        super().__init__(boxes.BoxMAP(**options.arguments()))

@@ -1,135 +1,186 @@
-"""What every metric can do."""
+"""The one class behind every metric."""
 
 from __future__ import annotations
 
 import copy
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
 
+from ..core import storage
 from ..core.atomic import PathLike
-from ..core.backends import BACKENDS, BackendName
-from ..core.options import one_of
-from ..core.reports import Report
-from ..core.scorer import Scorer
-from ..core.storage import read_state, write_state
-from ..kernels.layout import Array
+from ..core.backends import BackendName
+from ..core.options import Options
+from ..core.parts import Snapshot
+from ..core.scoring import ReportT, Scorer
+from ..core.state import State, on_host
+from ..core.workspace import Workspace
+from ..kernels.arrays import ArrayT, HostArray
+from ..kernels.building import BuildError
+from ..kernels.portable.merging import fold_copies
+from ..old_pickles import upgraded
 from . import tracing
-from .placement import CPU, shared_device
-from .ranks import Ranks
+from .distributed import combine_ranks, is_distributed
+from .workspaces import CPU, batch_device, host_workspace, workspace_for
 
-ReportType = TypeVar("ReportType", bound=Report)
+InputT = TypeVar("InputT")
+_LOST = "lost in pickling"  # a group belongs to its process, and summing over the default one would be silently wrong
 
 
-class Metric(nn.Module, Generic[ReportType]):
+class Metric(nn.Module, Generic[InputT, ReportT]):
     """State is neither a parameter nor a buffer: DDP would overwrite it, and `.half()` would round it."""
 
-    def __init__(self, scorer: Scorer, backend: BackendName, sync: bool, process_group: Any) -> None:
+    _options_type: ClassVar[type[Options]]
+    _scorer_type: ClassVar[Callable[..., Scorer[Any, Any]]]
+
+    def __init__(self, options: Options) -> None:
         super().__init__()
-        self._scorer = scorer
-        self.backend: BackendName = one_of("backend", backend, BACKENDS)
-        self._ranks = Ranks(bool(sync), process_group)
-        self._device = CPU  # of the latest batch
-        self._handle = tracing.register(self)
+        self.backend: BackendName = options.backend
+        self.sync = bool(options.sync)  # whether `compute` and `report` cover all ranks
+        self._group = options.process_group
+        self._start(options)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+    def _start(self, options: Options) -> None:
+        self._scorer: Scorer[Options, ReportT] = type(self)._scorer_type(options)
+        self._state = State(self._scorer.parts, host_workspace(self.backend))
+        self._device = CPU  # of the latest batch, or that `to` gave
         self._handle = tracing.register(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_device": CPU, "_handle": None}  # type: ignore[no-untyped-call,no-any-return]
 
     @property
     def options(self) -> dict[str, Any]:
         """The options that decide the result, as the constructor takes them."""
-        return copy.deepcopy(self._scorer.options)
+        return self._scorer.options.stored()
 
     @property
-    def sync(self) -> bool:
-        """Whether `compute` and `report` sum over ranks."""
-        return self._ranks.sync
-
-    @sync.setter
-    def sync(self, sync: bool) -> None:
-        self._ranks.sync = sync
-
-    @property
-    def process_group(self) -> Any:
-        return self._ranks.group
+    def process_group(self) -> dist.ProcessGroup | None:
+        return None if self._group == _LOST else cast("dist.ProcessGroup | None", self._group)
 
     @process_group.setter
-    def process_group(self, group: Any) -> None:
-        self._ranks = Ranks(self.sync, group)
+    def process_group(self, group: dist.ProcessGroup | None) -> None:
+        self._group = group
 
-    def update(self, preds: Any, target: Any) -> None:
+    def update(self, preds: InputT, target: InputT) -> None:
         """Add a batch. Wrong shapes raise now; bad values raise from `compute` and `report`."""
         self._feed(False, preds, target)
 
-    def forward(self, preds: Any, target: Any) -> Tensor:
-        """`update`, and return this batch's own headline number on this rank: NaN if it holds bad values."""
-        return self._feed(True, preds, target)  # type: ignore[no-any-return]
-
-    def _feed(self, scored: bool, preds: Any, target: Any, *more: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():
-            return tracing.feed(self._handle, scored, (preds, target, *more))
-        device = shared_device(preds, target)
-        result = self._add(scored, device, preds, target, *more)
-        if device != self._device:
-            self._device = device
-        return result
+    def forward(self, preds: InputT, target: InputT) -> Tensor:
+        """`update`, and return this batch's own headline on this rank: NaN if it holds bad values."""
+        return cast(Tensor, self._feed(True, preds, target))
 
     def compute(self) -> Tensor:
-        """The headline number as a 0-dim float32 tensor, NaN with no data. With `sync`, every rank must call it."""
-        return scalar(self._headline(), self._device)
+        """The headline as a float32 tensor, NaN with no data. With `sync`, every rank must call it."""
+        state = self._all_ranks()
+        self._scorer.check(state)
+        return _as_tensor(self._scorer.headline(host_workspace(self.backend), state), self._device)
 
-    def merge(self, other: Self) -> None:
-        """Add the state of another metric that has the same options."""
-        if not isinstance(other, Metric):
-            raise ValueError(f"Only a {self._scorer.name} can be merged, not a {type(other).__name__}.")
-        self._scorer.require_options(other._scorer.name, other._scorer.options, "The other metric")
-        self._absorb(other._export())
-
-    def save(self, path: PathLike) -> None:
-        """Write this rank's state to a file."""
-        write_state(path, self._scorer, self._export())
-
-    def load(self, path: PathLike) -> None:
-        """Replace the state with one that a metric with the same options saved."""
-        arrays = read_state(path, self._scorer)
-        if not self._is_state(arrays):
-            raise ValueError(f"{path} is damaged: its arrays do not fit its options.")
-        self.reset()
-        self._absorb(arrays)
-
-    def extra_repr(self) -> str:
-        shown = (f"{key}={value!r:.60}" for key, value in self._scorer.options.items() if value not in (None, []))
-        return ", ".join(shown)
+    def report(self) -> ReportT:
+        """A frozen snapshot of every figure. With `sync`, every rank must call it."""
+        return self._scorer.report(host_workspace(self.backend), self._all_ranks())
 
     def reset(self) -> None:
         """Forget every batch, and any bad values."""
-        raise NotImplementedError
+        self._state.reset()
 
-    def report(self) -> ReportType:
-        """A frozen snapshot of every figure. With `sync`, every rank must call it."""
-        raise NotImplementedError
+    def merge(self, other: Self) -> None:
+        """Add the state of another metric that has the same options."""
+        if not isinstance(other, Metric) or other._options_type is not self._options_type:
+            raise ValueError(f"Only a {self._options_type.metric} can be merged, not a {type(other).__name__}.")
+        self._scorer.options.require_same_counts(other._scorer.options, "The other metric")
+        self._state.absorb(other._state.snapshot())
 
-    def _add(self, scored: bool, device: torch.device, *batch: Any) -> Tensor | None:
-        raise NotImplementedError
+    def save(self, path: PathLike) -> None:
+        """Write this rank's state to a file."""
+        storage.write_file(path, self._stored())
 
-    def _headline(self) -> float:
-        raise NotImplementedError
+    def load(self, path: PathLike) -> None:
+        """Replace the state with one that a metric with the same options saved."""
+        stored, source = storage.read_file(path), f"The state in {path}"
+        self._scorer.options.require_same_counts(storage.stored_options(stored, self._options_type, source), source)
+        state = storage.stored_state(stored, self._scorer.parts, source)
+        self._state.reset()
+        self._state.absorb(state)
 
-    def _export(self) -> dict[str, Array]:
-        """This rank's state, on the host."""
-        raise NotImplementedError
+    def extra_repr(self) -> str:
+        return ", ".join(f"{key}={value!r:.60}" for key, value in self.options.items() if value not in (None, []))
 
-    def _is_state(self, arrays: dict[str, Array]) -> bool:
-        raise NotImplementedError
+    def _feed(self, scored: bool, *batch: object) -> Tensor | None:
+        if torch.compiler.is_dynamo_compiling():
+            return tracing.feed(self._handle, self._scorer.headline_shape if scored else None, batch)
+        device = batch_device(batch[0], batch[1]) or self._device
+        workspace, score = workspace_for(self.backend, device), None
+        if scored:
+            score = _as_tensor(self._add_and_score(workspace, batch), device)
+        elif rows := self._scorer.add(workspace, self._state.counts(workspace), *batch):
+            self._state.append(workspace, rows)
+        if device is not self._device and device != self._device:
+            self._device = device
+        return score
 
-    def _absorb(self, arrays: dict[str, Array]) -> None:
-        raise NotImplementedError
+    def _add_and_score(self, workspace: Workspace[ArrayT], batch: tuple[object, ...]) -> ArrayT:
+        scorer, parts = self._scorer, self._scorer.parts
+        counts, own = self._state.counts(workspace), workspace.new_counts(parts.size, lasting=False)
+        rows = scorer.add(workspace, own, *batch)
+        if scorer.options.headline == "mean_iou":
+            with suppress(BuildError):
+                if (score := scorer.merge_and_score(workspace, counts, own)) is not None:
+                    return score
+        folded = fold_copies(workspace.xp, own, parts.maxed)
+        score = scorer.batch_headline(
+            workspace, Snapshot(folded, parts.joined(on_host([(workspace, rows)])) if rows else {})
+        )
+        if rows:
+            self._state.append(workspace, rows)
+        if parts.size:
+            workspace.kernels.add_counts(counts, own, parts.maxed)
+        return score
+
+    def _all_ranks(self) -> Snapshot[HostArray]:
+        own = self._state.snapshot()
+        if not (self.sync and is_distributed()):
+            return own
+        if self._group == _LOST:
+            raise RuntimeError("A process group cannot be pickled. Set metric.process_group again on this copy.")
+        return combine_ranks(self._scorer.options, self._scorer.parts, own, self.process_group, self._device)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """`to` moves no state, but tells a rank that gets no batch which device is its own."""
+        device = fn(torch.empty(0, device=self._device)).device
+        if device.type != "meta":
+            self._device = device
+        return cast(Self, super()._apply(fn, recurse))  # type: ignore[no-untyped-call]
+
+    def _stored(self) -> storage.Stored:
+        return storage.to_stored(self._scorer.options, self._scorer.parts, self._state.snapshot())
+
+    def __getstate__(self) -> dict[str, object]:
+        """Plain values and arrays only."""
+        made_anew = ("_scorer", "_state", "_device", "_handle")
+        attributes = super().__getstate__()  # type: ignore[no-untyped-call]
+        kept = {key: value for key, value in attributes.items() if key not in made_anew}
+        is_default = self._group is None or self._group is dist.group.WORLD
+        return kept | {"_group": None if is_default else _LOST, "_pickled": tuple(self._stored())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = upgraded(state, self._options_type.metric, _LOST)
+        stored, source = storage.Stored(*state.pop("_pickled")), "The pickled metric"
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._start(storage.stored_options(stored, self._options_type, source))
+        self._state.absorb(storage.stored_state(stored, self._scorer.parts, source))
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        memo[id(self)] = twin = type(self).__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        twin._group, twin._device = self._group, self._device
+        return twin
 
 
-def scalar(value: float, device: torch.device) -> Tensor:
-    return torch.full((), value, dtype=torch.float32, device=device)
+def _as_tensor(values: HostArray | Tensor, device: torch.device) -> Tensor:
+    if isinstance(values, Tensor):
+        return values.float()
+    if values.ndim:
+        return torch.tensor(values, dtype=torch.float32, device=device)
+    return torch.full((), float(values), dtype=torch.float32, device=device)

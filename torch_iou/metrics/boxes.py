@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import TypeAlias
 
-import torch
-from torch import Tensor
+from numpy.typing import ArrayLike
 
-from ..core.backends import BackendName, choose_backend
-from ..core.box_iou import BoxIoUScorer
-from ..core.box_map import BoxMAPScorer
-from ..core.box_records import Records, interleave_records
+from ..core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
+from ..core.public import public, takes
 from ..core.reports import BoxIoUReport, BoxMAPReport
-from ..kernels.layout import Array
-from . import recording
-from .base import Metric, scalar
-from .counting import CountingMetric
-from .placement import CPU, place
+from .base import Metric
 
-BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+Images: TypeAlias = (
+    Sequence[Mapping[str, object]] | Mapping[str, object]
+)  # a dict for each image, or one that is padded
 
 
-class BoxIoU(CountingMetric[BoxIoUReport]):
+@public()
+class BoxIoU(Metric[Images | ArrayLike, BoxIoUReport]):
     """The mean over target boxes of the IoU with their match, a miss counting 0.
 
     Extra predictions lower the report's `precision`, not this number. `update` takes two lists with a dict for each
@@ -37,6 +32,7 @@ class BoxIoU(CountingMetric[BoxIoUReport]):
         iou_thresholds: The overlaps at which precision, recall and F1 are given.
         score_threshold: Predictions that score less are left out.
         class_agnostic: Whether boxes of different classes may match.
+        headline: What `compute` returns: a key of the report's `to_dict`, or "iou" for each class.
         backend: The kernels. "auto" is Triton on CUDA, Numba on the CPU, and torch elsewhere.
         sync: Whether `compute` and `report` sum over the ranks of `process_group`.
 
@@ -44,31 +40,15 @@ class BoxIoU(CountingMetric[BoxIoUReport]):
     tensor(0.5000)
     """
 
-    def __init__(
-        self,
-        num_classes: int | None = None,
-        *,
-        box_format: BoxFormat | tuple[BoxFormat, BoxFormat] | None = None,
-        class_names: Sequence[str] | Mapping[int, str] | None = None,
-        iou_thresholds: Sequence[float] = (0.5, 0.75),
-        score_threshold: float = 0.25,
-        class_agnostic: bool = False,
-        backend: BackendName = "auto",
-        sync: bool = True,
-        process_group: Any = None,
-    ) -> None:
-        scorer = BoxIoUScorer(
-            num_classes,
-            box_format=box_format,
-            class_names=class_names,
-            iou_thresholds=iou_thresholds,
-            score_threshold=score_threshold,
-            class_agnostic=class_agnostic,
-        )
-        super().__init__(scorer, backend, sync, process_group)
+    _options_type, _scorer_type = BoxIoUOptions, BoxIoUScorer
+
+    @takes(BoxIoUOptions)
+    def __init__(self, options: BoxIoUOptions) -> None:
+        super().__init__(options)
 
 
-class BoxMAP(Metric[BoxMAPReport]):
+@public()
+class BoxMAP(Metric[Images, BoxMAPReport]):
     """COCO's box AP. It keeps a record for each box, so its state grows.
 
     `update` takes images as `BoxIoU` does, in pixels and with every score. Targets may carry `area`. Equal scores are
@@ -79,69 +59,13 @@ class BoxMAP(Metric[BoxMAPReport]):
         box_format: One format, or a (preds, target) pair. Required, unless the boxes are `BoundingBoxes`.
         iou_thresholds: By default 0.5 to 0.95, in steps of 0.05.
         max_detections: Three rising caps on the detections of a class in an image. AP uses the last.
+        headline: What `compute` returns: a key of the report's `to_dict`, or "ap" or "best_f1" for each class.
         backend: Matching runs on the host: in numpy for "numpy" and "torch", otherwise in Numba.
         sync: Whether `compute` and `report` cover the ranks of `process_group`.
     """
 
-    _scorer: BoxMAPScorer
+    _options_type, _scorer_type = BoxMAPOptions, BoxMAPScorer
 
-    def __init__(
-        self,
-        num_classes: int | None = None,
-        *,
-        box_format: BoxFormat | tuple[BoxFormat, BoxFormat] | None = None,
-        class_names: Sequence[str] | Mapping[int, str] | None = None,
-        iou_thresholds: Sequence[float] | None = None,
-        max_detections: Sequence[int] = (1, 10, 100),
-        backend: BackendName = "auto",
-        sync: bool = True,
-        process_group: Any = None,
-    ) -> None:
-        scorer = BoxMAPScorer(
-            num_classes,
-            box_format=box_format,
-            class_names=class_names,
-            iou_thresholds=iou_thresholds,
-            max_detections=max_detections,
-        )
-        super().__init__(scorer, backend, sync, process_group)
-        self._log = recording.RecordLog()
-
-    def reset(self) -> None:
-        self._log.batches.clear()
-
-    def report(self) -> BoxMAPReport:
-        records = self._log.joined()
-        if self._ranks.size > 1:
-            messages = self._ranks.gather(self._scorer, recording.to_message(records), self._device)
-            records = interleave_records([recording.from_message(message) for message in messages])
-        return self._evaluate(records)
-
-    def _evaluate(self, records: Records) -> BoxMAPReport:
-        name = {"torch": "numpy", "triton": "auto"}.get(self.backend, self.backend)
-        return self._scorer.report(records, choose_backend(name, "cpu"))
-
-    def _add(self, scored: bool, device: torch.device, *batch: Any) -> Tensor | None:
-        _, arrays = place("numpy" if device == CPU else "torch", device)
-        records = self._scorer.record(arrays, *batch)
-        self._log.batches.append(records)
-        if not scored:
-            return None
-        (records,) = recording.on_host([records])
-        try:
-            self._scorer.check(records)
-        except ValueError:  # raising here, on one rank, would leave the others waiting
-            return scalar(math.nan, device)
-        return scalar(self._evaluate(records).mean_ap, device)
-
-    def _headline(self) -> float:
-        return self.report().mean_ap
-
-    def _export(self) -> dict[str, Array]:
-        return recording.to_arrays(self._log.joined())
-
-    def _is_state(self, arrays: dict[str, Array]) -> bool:
-        return recording.are_records(arrays)
-
-    def _absorb(self, arrays: dict[str, Array]) -> None:
-        self._log.batches.append(recording.from_arrays(arrays))
+    @takes(BoxMAPOptions)
+    def __init__(self, options: BoxMAPOptions) -> None:
+        super().__init__(options)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Self, cast
 
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..core.backends import BackendName
-from ..core.labels import LabelMap
-from ..core.presets import preset_options
+from ..core.presets import Encoding, preset_options
+from ..core.public import public, takes
 from ..core.reports import SegmentationReport
-from ..core.segmentation import SegmentationScorer
-from .counting import CountingMetric
+from ..core.segmentation import SegmentationOptions, SegmentationScorer
+from .base import Metric
 
 
-class SegmentationMIoU(CountingMetric[SegmentationReport]):
+@public()
+class SegmentationMIoU(Metric[ArrayLike, SegmentationReport]):
     """Mean intersection over union of classes, with counts pooled over all pixels seen.
 
     A class that is in neither the targets nor the predictions is NaN, and stays out of the mean.
@@ -31,6 +31,7 @@ class SegmentationMIoU(CountingMetric[SegmentationReport]):
         threshold: For two classes and one score a pixel: 0.5 for probabilities, 0 for logits.
         resize: How to scale predictions to the target's size: "bilinear" (scores) or "nearest".
         align_corners: As in `F.interpolate`, for "bilinear".
+        headline: What `compute` returns: a key of the report's `to_dict`, or "iou", "dice", "precision" or "recall".
         backend: The kernels. "auto" is Triton on CUDA, Numba on the CPU, and torch elsewhere.
         sync: Whether `compute` and `report` sum over the ranks of `process_group`.
 
@@ -39,40 +40,15 @@ class SegmentationMIoU(CountingMetric[SegmentationReport]):
     tensor(0.5000)
     """
 
-    def __init__(
-        self,
-        num_classes: int,
-        *,
-        ignore_index: int | Iterable[int] | None = None,
-        target_map: LabelMap | None = None,
-        pred_map: LabelMap | None = None,
-        unknown: Literal["error", "ignore"] = "error",
-        exclude: int | str | Iterable[int | str] = (),
-        class_names: Sequence[str] | Mapping[int, str] | None = None,
-        threshold: float | None = None,
-        resize: Literal["bilinear", "nearest"] | None = None,
-        align_corners: bool = False,
-        backend: BackendName = "auto",
-        sync: bool = True,
-        process_group: Any = None,
-    ) -> None:
-        scorer = SegmentationScorer(
-            num_classes,
-            ignore_index=ignore_index,
-            target_map=target_map,
-            pred_map=pred_map,
-            unknown=unknown,
-            exclude=exclude,
-            class_names=class_names,
-            threshold=threshold,
-            resize=resize,
-            align_corners=align_corners,
-        )
-        super().__init__(scorer, backend, sync, process_group)
+    _options_type, _scorer_type = SegmentationOptions, SegmentationScorer
+
+    @takes(SegmentationOptions)
+    def __init__(self, options: SegmentationOptions) -> None:
+        super().__init__(options)
 
     @classmethod
     def from_preset(
-        cls, name: str, *, target_encoding: str | None = None, pred_encoding: str = "train", **options: Any
+        cls, name: str, *, target_encoding: Encoding | None = None, pred_encoding: Encoding = "train", **options: object
     ) -> Self:
         """A metric with a data set's classes and ignored values.
 
@@ -81,13 +57,13 @@ class SegmentationMIoU(CountingMetric[SegmentationReport]):
         """
         return cls(**preset_options(name, target_encoding, pred_encoding, options))
 
-    def update(self, preds: Any, target: Any, mask: Any = None) -> None:
+    def update(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> None:
         """Add labels [B, ...] or scores [B, C, ...] against labels [B, ...], or lists of single images.
 
         `mask` is bool, True where a pixel counts. Wrong shapes raise now; bad values raise from `compute` and `report`.
         """
         self._feed(False, preds, target, mask)
 
-    def forward(self, preds: Any, target: Any, mask: Any = None) -> Tensor:
-        """`update`, and return this batch's own mIoU on this rank: NaN if it holds bad values."""
-        return self._feed(True, preds, target, mask)  # type: ignore[no-any-return]
+    def forward(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> Tensor:
+        """`update`, and return this batch's own headline on this rank: NaN if it holds bad values."""
+        return cast(Tensor, self._feed(True, preds, target, mask))

@@ -9,41 +9,49 @@ import ast
 import itertools
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.box_inputs import BOX_KEYS
+from ..core.detection.inputs import BOX_KEYS
+from ..kernels.arrays import Shape
 
-_metrics: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+class _Metric(Protocol):
+    def _feed(self, scored: bool, *batch: object) -> Tensor | None: ...
+
+
+_metrics: weakref.WeakValueDictionary[int, _Metric] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
 
 _library = torch.library.Library("torch_iou", "FRAGMENT")
 # Marking the handle as written keeps the call in the graph, and in order.
 _library.define(
     "feed(Tensor(a!) handle, Tensor(b!) score, Tensor[] tensors, str outline, bool scored) -> ()",
-    tags=(torch.Tag.cudagraph_unsafe,),
+    # Before torch had this tag, the handle on the CPU was enough to keep the call out of CUDA graphs.
+    tags=(torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else (),
 )
 
 
-def register(metric: Any) -> Tensor:
+def register(metric: _Metric) -> Tensor:
     number = next(_numbers)
     _metrics[number] = metric
     with torch.inference_mode(False):
         return torch.from_numpy(np.array([number]))
 
 
-def feed(handle: Tensor, scored: bool, batch: tuple[Any, ...]) -> Tensor:
+def feed(handle: Tensor, score_shape: Shape | None, batch: tuple[object, ...]) -> Tensor:
+    """Without `score_shape`, the batch is only added."""
     tensors: list[Tensor] = []
     outline = _flatten(batch, tensors)
-    score = tensors[0].new_empty((), dtype=torch.float32) if tensors else torch.empty((), dtype=torch.float32)
-    torch.ops.torch_iou.feed(handle, score, tensors, outline, scored)
+    score = torch.empty(score_shape or (), dtype=torch.float32, device=tensors[0].device if tensors else None)
+    torch.ops.torch_iou.feed(handle, score, tensors, outline, score_shape is not None)
     return score
 
 
-def _flatten(value: Any, tensors: list[Tensor]) -> str:
+def _flatten(value: object, tensors: list[Tensor]) -> str:
     """Move the tensors of a batch to `tensors`, and describe the rest as a Python literal."""
     if isinstance(value, Tensor):
         tensors.append(value.detach())
@@ -58,7 +66,7 @@ def _flatten(value: Any, tensors: list[Tensor]) -> str:
     return "None"
 
 
-def _unflatten(outline: Any, tensors: Iterator[Tensor]) -> Any:
+def _unflatten(outline: object, tensors: Iterator[Tensor]) -> object:
     if isinstance(outline, str):
         tensor = next(tensors)
         if outline:
@@ -67,12 +75,13 @@ def _unflatten(outline: Any, tensors: Iterator[Tensor]) -> Any:
         return tensor
     if isinstance(outline, dict):
         return {key: _unflatten(item, tensors) for key, item in outline.items()}
-    return None if outline is None else [_unflatten(item, tensors) for item in outline]
+    return [_unflatten(item, tensors) for item in outline] if isinstance(outline, list) else None
 
 
 def _run(handle: Tensor, score: Tensor, tensors: list[Tensor], outline: str, scored: bool) -> None:
-    result = _metrics[int(handle)]._feed(scored, *_unflatten(ast.literal_eval(outline), iter(tensors)))
-    if scored:
+    remaining = iter(tensors)
+    result = _metrics[int(handle)]._feed(scored, *(_unflatten(side, remaining) for side in ast.literal_eval(outline)))
+    if result is not None:
         score.copy_(result)
 
 

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.typing import ColorType
 
-from ..core.box_inputs import checked_formats, format_code
-from ..core.box_iou import matched_overlaps
+from ..core.detection.matched_iou import matched_overlaps
+from ..core.detection.options import checked_formats, format_code
 from ..kernels.geometry import corners
 from .canvas import Numbers, Picture, Values, axes_or_new, show_image, to_numpy
 

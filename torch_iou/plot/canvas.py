@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageOps
 
 from ..core.reports import printable
-from ..core.reports.base import Floats
+from ..kernels.arrays import Floats
 
 if TYPE_CHECKING:
     import torch

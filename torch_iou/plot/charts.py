@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport, divide
-from ..core.reports.base import Floats, cell_text
+from ..core.reports.base import cell_text
 from ..kernels import numpy_ops
+from ..kernels.arrays import Floats
 from .canvas import axes_or_new, class_colours, fonts, label
 
 _MOST_NAMES = 200  # with more classes, charts show numbers

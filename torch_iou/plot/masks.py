@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from ..core.options import as_list
-from ..core.reports.base import Floats, Integers
+from ..core.checks import as_list
+from ..kernels.arrays import Floats, Integers
 from .canvas import Numbers, Picture, Values, axes_or_new, class_colours, fonts, label, show_image, thinning, to_numpy
 
 _MOST_KEYS = 21

@@ -6,11 +6,12 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
-from ..labels import Destinations
-from ..options import as_list, one_of
+from ..checks import as_list, one_of
+from ..segmentation.labels import Destinations
 
+Encoding: TypeAlias = Literal["raw", "train"]
 _FOLDER = Path(__file__).parent
 
 
@@ -46,7 +47,9 @@ def load_preset(name: str) -> Preset:
     return Preset(**tomllib.loads(path.read_text("utf-8")))
 
 
-def preset_options(name: str, target_encoding: str | None, pred_encoding: str, options: dict[str, Any]) -> Any:
+def preset_options(
+    name: str, target_encoding: str | None, pred_encoding: str, options: dict[str, object]
+) -> dict[str, Any]:
     """The options of `SegmentationMIoU` for a preset. The caller's own `options` win, but `ignore_index` adds."""
     preset = load_preset(name)
     if target_encoding is None and preset.raw_ids:

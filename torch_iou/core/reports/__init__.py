@@ -1,8 +1,17 @@
 """Frozen results, in float64."""
 
 from .base import Report, divide, mean_of_defined, printable
-from .box_iou import BoxIoUReport
+from .box_iou import BoxClassScores, BoxIoUReport
 from .box_map import BoxMAPReport
 from .segmentation import SegmentationReport
 
-__all__ = ["BoxIoUReport", "BoxMAPReport", "Report", "SegmentationReport", "divide", "mean_of_defined", "printable"]
+__all__ = [
+    "BoxClassScores",
+    "BoxIoUReport",
+    "BoxMAPReport",
+    "Report",
+    "SegmentationReport",
+    "divide",
+    "mean_of_defined",
+    "printable",
+]

@@ -6,34 +6,32 @@ import importlib
 import math
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...kernels.layout import Array
+from ...kernels.api import ArrayOps
+from ...kernels.arrays import ArrayT, HostArray
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
 Cell: TypeAlias = str | int | float
 
 
-def divide(xp: Any, part: Array, whole: Array) -> Array:
+def divide(xp: ArrayOps[ArrayT], part: ArrayT, whole: ArrayT) -> ArrayT:
     """NaN where `whole` is 0."""
-    return part / xp.where(whole > 0, xp.astype(whole, "float64"), xp.nan)
+    return part / xp.nan_for_zero(whole)
 
 
-def mean_of_defined(xp: Any, values: Array, included: Array = True) -> Array:
+def mean_of_defined(xp: ArrayOps[ArrayT], values: ArrayT, included: ArrayT | bool = True) -> ArrayT:
     used = (values == values) & included
     return divide(xp, xp.where(used, values, 0.0).sum(), used.sum())
 
 
-def names_or_numbers(class_names: Sequence[str] | None, classes: Any) -> tuple[str, ...]:
+def names_or_numbers(class_names: Sequence[str] | None, classes: Iterable[object]) -> tuple[str, ...]:
     return tuple(class_names or map(str, classes))
 
 
@@ -57,7 +55,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Cell]]
 
     @classmethod
-    def from_columns(cls, columns: dict[str, Any]) -> Table:
+    def from_columns(cls, columns: Mapping[str, HostArray | Sequence[Cell]]) -> Table:
         lists = (column.tolist() if isinstance(column, np.ndarray) else column for column in columns.values())
         return cls(list(columns), list(zip(*lists, strict=True)))
 

@@ -3,15 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Any, Generic
 
-from ...kernels import layout
-from ...kernels import numpy_ops as xp
-from ...kernels.layout import Array
-from .base import Floats, Frozen, Integers, Report, Table, divide, names_or_numbers
+from ...kernels import box_spec
+from ...kernels.api import ArrayOps
+from ...kernels.arrays import ArrayT, Floats, Integers
+from ..public import public
+from .base import Frozen, Report, Table, divide
 
 
+class BoxFigures(Generic[ArrayT]):
+    """The figures of one row of counts, or of each of several. Each is worked out when it is asked for."""
+
+    def __init__(self, xp: ArrayOps[ArrayT], rows: ArrayT) -> None:
+        self.xp: ArrayOps[ArrayT] = xp
+        self.rows: ArrayT = rows
+        self.num_targets: ArrayT = rows[..., box_spec.TARGETS]
+        self.num_preds: ArrayT = rows[..., box_spec.PREDS]
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(BoxClassScores)}
+
+    def _by_threshold(self, column: int) -> ArrayT:
+        return self.rows[..., box_spec.FIXED_COLUMNS + column :: box_spec.THRESHOLD_COLUMNS]
+
+    @property
+    def _judged(self) -> ArrayT:
+        return self.num_preds[..., None] - self._by_threshold(box_spec.EXCUSED_PREDS)
+
+    @property
+    def mean_iou(self) -> ArrayT:
+        return divide(self.xp, self.rows[..., box_spec.IOU_SUM], self.num_targets) / box_spec.IOU_UNIT
+
+    @property
+    def matched_iou(self) -> ArrayT:
+        found = self._by_threshold(box_spec.FOUND_TARGETS)[..., 0]
+        return divide(self.xp, self.rows[..., box_spec.MATCHED_IOU_SUM], found) / box_spec.IOU_UNIT
+
+    @property
+    def precision(self) -> ArrayT:
+        return divide(self.xp, self._by_threshold(box_spec.RIGHT_PREDS), self._judged)
+
+    @property
+    def recall(self) -> ArrayT:
+        return divide(self.xp, self._by_threshold(box_spec.FOUND_TARGETS), self.num_targets[..., None])
+
+    @property
+    def f1(self) -> ArrayT:
+        hits = self._by_threshold(box_spec.FOUND_TARGETS) + self._by_threshold(box_spec.RIGHT_PREDS)
+        return divide(self.xp, hits, self.num_targets[..., None] + self._judged)
+
+
+def figure_names(thresholds: Sequence[float]) -> dict[str, tuple[str, int | None]]:
+    """Key in `to_dict` -> the field, and which of its thresholds."""
+    names: dict[str, tuple[str, int | None]] = {name: (name, None) for name in ("mean_iou", "matched_iou")}
+    for step, threshold in enumerate(thresholds):
+        names |= {f"{name}_at_{100 * threshold:g}": (name, step) for name in ("precision", "recall", "f1")}
+    return names | {name: (name, None) for name in ("num_targets", "num_preds")}
+
+
+@public()
 @dataclass(frozen=True, eq=False)
 class BoxClassScores(Frozen):
     """The figures of `BoxIoUReport`, with a leading class axis."""
@@ -25,6 +77,7 @@ class BoxClassScores(Frozen):
     num_preds: Integers
 
 
+@public()
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxIoUReport(Report):
     """`mean_iou` is over target boxes, a miss counting 0. Extra predictions lower `precision`, not `mean_iou`."""
@@ -45,20 +98,11 @@ class BoxIoUReport(Report):
     per_class: BoxClassScores | None  # needs num_classes or class_names
     class_names: tuple[str, ...]
 
-    @classmethod
-    def from_counts(cls, rows: Array, class_names: Sequence[str] | None, **settings: Any) -> BoxIoUReport:
-        """`rows` holds a row for each class, then one for boxes of no known class."""
-        overall = {name: value if value.ndim else value.item() for name, value in _scores(rows.sum(0)).items()}
-        per_class = BoxClassScores(**_scores(rows[:-1])) if len(rows) > 1 else None
-        names = names_or_numbers(class_names, range(len(rows) - 1))
-        return cls(**overall, per_class=per_class, class_names=names, **settings)
-
     def _figures(self, scores: BoxIoUReport | BoxClassScores) -> dict[str, Any]:
-        figures = {"mean_iou": scores.mean_iou, "matched_iou": scores.matched_iou}
-        for index, threshold in enumerate(self.iou_thresholds):
-            for name in ("precision", "recall", "f1"):
-                figures[f"{name}_at_{100 * threshold:g}"] = getattr(scores, name).T[index]
-        return figures | {"num_targets": scores.num_targets, "num_preds": scores.num_preds}
+        return {
+            key: getattr(scores, name) if step is None else getattr(scores, name).T[step]
+            for key, (name, step) in figure_names(self.iou_thresholds).items()
+        }
 
     def summary(self) -> dict[str, float]:
         return self._figures(self)
@@ -77,21 +121,3 @@ class BoxIoUReport(Report):
         if not self.num_below_threshold:
             return []
         return [f"Predictions left out for a score below {self.score_threshold:g}: {self.num_below_threshold:,}."]
-
-
-def _scores(rows: Array) -> dict[str, Any]:
-    targets, preds = rows[..., layout.TARGETS].copy(), rows[..., layout.PREDS].copy()
-    found, right, excused = (
-        rows[..., layout.FIXED_COLUMNS + column :: layout.THRESHOLD_COLUMNS]
-        for column in (layout.FOUND_TARGETS, layout.RIGHT_PREDS, layout.EXCUSED_PREDS)
-    )
-    judged = preds[..., None] - excused
-    return {
-        "mean_iou": divide(xp, rows[..., layout.IOU_SUM], targets) / layout.IOU_UNIT,
-        "matched_iou": divide(xp, rows[..., layout.MATCHED_IOU_SUM], found[..., 0]) / layout.IOU_UNIT,
-        "precision": divide(xp, right, judged),
-        "recall": divide(xp, found, targets[..., None]),
-        "f1": divide(xp, found + right, targets[..., None] + judged),
-        "num_targets": targets,
-        "num_preds": preds,
-    }

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .base import Floats, Integers, Report, Table
+from ...kernels.arrays import Floats, Integers
+from ..public import public
+from .base import Report, Table
 
 
+@public()
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxMAPReport(Report):
     """COCO's box AP. Figures by class are for all sizes and the largest detection cap. Undefined values are NaN."""

@@ -2,16 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic
 
 import numpy as np
 
-from ...kernels import numpy_ops as xp
-from ...kernels.layout import Array
-from .base import Floats, Integers, Report, Table, divide, mean_of_defined, names_or_numbers
+from ...kernels.api import ArrayOps
+from ...kernels.arrays import ArrayT, Floats, HostArray, Integers
+from ..public import public
+from .base import Report, Table, divide, mean_of_defined
+
+OVERALL = ("mean_iou", "mean_dice", "mean_accuracy", "pixel_accuracy", "frequency_weighted_iou")
+BY_CLASS = ("iou", "dice", "precision", "recall")
 
 
+class PixelFigures(Generic[ArrayT]):
+    """Each figure is worked out when it is asked for."""
+
+    def __init__(
+        self, xp: ArrayOps[ArrayT], right: ArrayT, support: ArrayT, predicted: ArrayT, in_means: ArrayT
+    ) -> None:
+        """From each class's pixels that are right, that are its own, and that are given to it."""
+        self.xp: ArrayOps[ArrayT] = xp
+        self.right: ArrayT = right
+        self.support: ArrayT = support
+        self.predicted: ArrayT = predicted
+        self.in_means: ArrayT = in_means
+
+    @property
+    def iou(self) -> ArrayT:
+        return divide(self.xp, self.right, self.support + self.predicted - self.right)
+
+    @property
+    def dice(self) -> ArrayT:
+        return divide(self.xp, 2 * self.right, self.support + self.predicted)
+
+    @property
+    def precision(self) -> ArrayT:
+        return divide(self.xp, self.right, self.predicted)
+
+    @property
+    def recall(self) -> ArrayT:
+        return divide(self.xp, self.right, self.support)
+
+    @property
+    def mean_iou(self) -> ArrayT:
+        return mean_of_defined(self.xp, self.iou, self.in_means)
+
+    @property
+    def mean_dice(self) -> ArrayT:
+        return mean_of_defined(self.xp, self.dice, self.in_means)
+
+    @property
+    def mean_accuracy(self) -> ArrayT:
+        return mean_of_defined(self.xp, self.recall, self.in_means)
+
+    @property
+    def pixel_accuracy(self) -> ArrayT:
+        return divide(self.xp, self.right.sum(), self.support.sum())
+
+    @property
+    def frequency_weighted_iou(self) -> ArrayT:
+        weights = self.support * self.in_means
+        return divide(self.xp, self.xp.where(weights > 0, self.iou * weights, 0.0).sum(), weights.sum())
+
+
+@public()
 @dataclass(frozen=True, eq=False, repr=False)
 class SegmentationReport(Report):
     """Counts are pooled over all pixels. Undefined values are NaN, and stay out of the means."""
@@ -35,47 +91,28 @@ class SegmentationReport(Report):
     excluded: tuple[int, ...]
 
     @classmethod
-    def from_counts(
-        cls,
-        right: Array,
-        support: Array,
-        predicted: Array,
-        *,
-        confusion: Array,
-        unassigned: Array,
-        ignored_pixels: int,
-        class_names: Sequence[str] | None,
-        in_means: Array,
+    def from_figures(
+        cls, figures: PixelFigures[HostArray], matrix: Integers, class_names: tuple[str, ...], copy: bool
     ) -> SegmentationReport:
-        iou = divide(xp, right, support + predicted - right)
-        dice = divide(xp, 2 * right, support + predicted)
-        recall = divide(xp, right, support)
-        weights = support * in_means
+        """`matrix` has rows and columns for "ignored" and "unknown". Without `copy`, the report keeps it."""
         return cls(
-            mean_iou=float(mean_of_defined(xp, iou, in_means)),
-            mean_dice=float(mean_of_defined(xp, dice, in_means)),
-            mean_accuracy=float(mean_of_defined(xp, recall, in_means)),
-            pixel_accuracy=float(divide(xp, right.sum(), support.sum())),
-            frequency_weighted_iou=float(divide(xp, np.nansum(iou * weights), weights.sum())),
-            iou=iou,
-            dice=dice,
-            precision=divide(xp, right, predicted),
-            recall=recall,
-            support=support,
-            unassigned=unassigned,
-            confusion=confusion,
-            ignored_pixels=ignored_pixels,
-            class_names=names_or_numbers(class_names, range(len(iou))),
-            excluded=tuple(np.flatnonzero(~in_means).tolist()),
+            **{name: getattr(figures, name).item() for name in OVERALL},
+            **{name: getattr(figures, name) for name in BY_CLASS},
+            support=figures.support,
+            unassigned=matrix[:-2, -2].copy(),
+            confusion=matrix[:-2, :-2].copy() if copy else matrix[:-2, :-2],
+            ignored_pixels=int(matrix[-2].sum()),
+            class_names=class_names,
+            excluded=tuple(np.flatnonzero(~figures.in_means).tolist()),
         )
 
     def summary(self) -> dict[str, float]:
-        names = ("mean_iou", "mean_dice", "mean_accuracy", "pixel_accuracy", "frequency_weighted_iou")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in OVERALL}
 
     def class_table(self) -> Table:
-        names = ("iou", "dice", "precision", "recall", "support")
-        return Table.from_columns({"class": self.class_names} | {name: getattr(self, name) for name in names})
+        return Table.from_columns(
+            {"class": self.class_names} | {name: getattr(self, name) for name in (*BY_CLASS, "support")}
+        )
 
     def _by_class(self) -> dict[str, float]:
         return {f"iou/{name}": value for name, value in zip(self.class_names, self.iou.tolist(), strict=True)}

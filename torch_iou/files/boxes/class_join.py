@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.faults import counted
+from ...core.messages import counted
 from ..options import option
 from ..text import some_of
 from .annotations import Annotations, Label

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.reports.base import Floats
+from ...kernels.arrays import Floats
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..options import option
 from ..tables import IMAGE_HEADINGS, Columns, read_table

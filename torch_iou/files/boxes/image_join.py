@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.reports.base import Integers
+from ...kernels.arrays import Integers
 from ..folders import Name
 from ..options import option
 from ..pairing import match_names

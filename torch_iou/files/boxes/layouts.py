@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.reports.base import Floats, Integers
+from ...kernels.arrays import Floats, Integers, starts_of
 from ..options import option
 from .annotations import PIXEL_SIZED, Annotations, beyond, rotated_cause
-from .rows import Column, Flags, starts_of
+from .rows import Column, Flags
 
 _NORMALIZED = ("yolo", "polygon", "pose", "conf-cxcywh")
 _SPILL = 0.05  # of the image

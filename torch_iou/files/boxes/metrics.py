@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backends import HOST_BACKENDS, Backend, choose_backend
-from ...core.box_iou import BoxIoUScorer
-from ...core.box_map import BoxMAPScorer
-from ...core.box_records import Records, SideRecords
-from ...core.options import one_of
+from ...core.backends import BackendName
+from ...core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
+from ...core.limits import MAX_BOX_LABEL
+from ...core.parts import Snapshot
 from ...core.reports import BoxIoUReport, BoxMAPReport
-from ...core.reports.base import Floats, Integers
-from ...kernels import layout
-from .rows import Column, Rows, grouped, image_numbers, in_blocks
+from ...core.reports.box_iou import BoxFigures
+from ...core.workspace import HostWorkspace, array_workspace
+from ...kernels import box_spec, numpy_ops
+from ...kernels.arrays import Floats, HostArray, Integers
+from ...kernels.box_spec import Boxes, MatchRules
+from .rows import Column, Rows, grouped, in_blocks
 
 _ROWS_TO_REPAY_NUMBA = 300_000  # with less work than either, numpy is done before Numba has loaded
 _PAIRS_TO_REPAY_NUMBA = 4_000_000
@@ -25,26 +28,9 @@ _BLOCK_ROWS = 1 << 17  # matching copies its rows
 class Scoring(NamedTuple):
     """The options of `score_boxes` that are about the figures."""
 
-    score_threshold: float
-    iou_thresholds: Sequence[float]
-    class_agnostic: bool
-    max_detections: Sequence[int]
-    backend: str
-
-    def iou_scorer(self, names: Sequence[str] | None) -> BoxIoUScorer:
-        return BoxIoUScorer(
-            box_format="xywh",
-            class_names=names,
-            iou_thresholds=self.iou_thresholds,
-            score_threshold=self.score_threshold,
-            class_agnostic=self.class_agnostic,
-        )
-
-    def ap_scorer(self, names: Sequence[str] | None) -> BoxMAPScorer:
-        return BoxMAPScorer(box_format="xywh", class_names=names, max_detections=self.max_detections)
-
-    def check(self) -> None:
-        self.iou_scorer(None), self.ap_scorer(None), one_of("backend", self.backend, HOST_BACKENDS)
+    matching: BoxIoUOptions
+    average_precision: BoxMAPOptions
+    backend: BackendName
 
 
 class Scores(NamedTuple):
@@ -64,65 +50,62 @@ def load_kernels(scoring: Scoring) -> None:
 
 def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_pixels: bool, loaded: bool) -> Scores:
     """`loaded` says that the tuned kernels cost nothing to start."""
-    pairs = np.dot(np.diff(preds.starts) + 1, np.diff(target.starts) + 1)
+    pairs = np.dot(preds.sizes + 1, target.sizes + 1)
     is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
-    kernels = choose_backend("numpy" if scoring.backend == "auto" and is_small else scoring.backend, "cpu")
-    scorer, records = scoring.iou_scorer(names or None), None
-    if "scores" in preds.columns:
-        records = Records(_records(preds, scores=np.nan), _records(target, iscrowd=0, area=np.nan))
-    counts, by_image = np.zeros(scorer.size, np.int64), []
+    workspace = array_workspace("numpy" if scoring.backend == "auto" and is_small else scoring.backend)
+    options = replace(scoring.matching, class_names=names or None)
+    scorer, has_scores = BoxIoUScorer(options), "scores" in preds.columns
+    records = {"preds": _records(preds), "target": _records(target)} if has_scores else {}
+    counts, by_image = workspace.new_counts(scorer.parts.size), []
     for guessed, true in in_blocks(preds, target, _BLOCK_ROWS):
-        if records:
-            kept = np.flatnonzero(guessed.columns["scores"] >= scorer.score_threshold)
-            counts[layout.LOW_SCORES] += guessed.starts[-1] - len(kept)
+        if has_scores:  # once, for both matchings
+            kept = np.flatnonzero(guessed.columns["scores"] >= options.score_threshold)
+            scorer.parts.view(counts, "left_out")[box_spec.LOW_SCORE] += guessed.starts[-1] - len(kept)
             guessed = Rows(
                 np.searchsorted(kept, guessed.starts), {k: guessed.columns[k][kept] for k in ("boxes", "labels")}
             )
-        counts += _match(kernels, guessed, true, scorer.thresholds, len(names), scorer.class_agnostic)
-        by_image.append(_by_image(kernels, guessed, true, len(names), scorer.class_agnostic))
-    curves = records and scoring.ap_scorer(names or None).report(records, kernels, sizes_known=in_pixels)
-    return Scores(scorer.report(counts), curves, *map(np.concatenate, zip(*by_image, strict=True)))
+        scorer.match(workspace, counts, _as_boxes(guessed), _as_boxes(true))
+        by_image.append(_by_image(workspace, guessed, true, len(names), options.class_agnostic))
+    curves = None
+    if has_scores:
+        sweeper = BoxMAPScorer(replace(scoring.average_precision, class_names=names or None))
+        state = Snapshot(np.empty(0), sweeper.parts.joined([records]))
+        sweeper.check(state)
+        curves = sweeper.describe(workspace, state, sizes_known=in_pixels)
+    return Scores(scorer.report(workspace, Snapshot(counts)), curves, *map(np.concatenate, zip(*by_image, strict=True)))
 
 
 def count_found(preds: Rows, target: Rows, class_agnostic: bool) -> int:
     """The targets that a prediction of any score matches at an IoU of 0.5."""
-    counts = _match(choose_backend("numpy", "cpu"), preds, target, [0.5], 0, class_agnostic)
-    return int(counts[layout.BOX_ROWS + layout.FIXED_COLUMNS + layout.FOUND_TARGETS])
+    (totals,) = _match(array_workspace("numpy"), preds, target, 0, class_agnostic)
+    return int(totals[box_spec.threshold_start(0) + box_spec.FOUND_TARGETS])
 
 
 def overlap(preds: Rows, target: Rows) -> float:
     """The IoU of one box on each side, whatever their classes."""
-    return float(_by_image(choose_backend("numpy", "cpu"), preds, target, 0, True)[0][0])
+    return float(_by_image(array_workspace("numpy"), preds, target, 0, True)[0][0])
 
 
-def _match(
-    kernels: Backend, preds: Rows, target: Rows, thresholds: Sequence[float], num_classes: int, class_agnostic: bool
-) -> Integers:
-    """The counts of `BoxIoU`, for predictions that all count."""
-    width = layout.FIXED_COLUMNS + layout.THRESHOLD_COLUMNS * len(thresholds)
-    counts = np.zeros(layout.BOX_ROWS + (num_classes + 1) * width, np.int64)
-    sides = (
-        layout.Boxes(
-            np.array(side.columns["boxes"], np.float64, order="C"),
-            side.columns["labels"].astype(np.int64),
-            np.zeros(side.starts[-1]) + side.columns.get("iscrowd", 0),
-            side.starts,
-            layout.XYWH,
-            False,
-        )
-        for side in (preds, target)
-    )
-    rules = layout.MatchRules(np.array(thresholds), 0.0, 2.0**31, num_classes, class_agnostic)
-    kernels.run("match_boxes", counts, *sides, rules)
-    return counts
+def _as_boxes(side: Rows) -> Boxes[HostArray]:
+    """Without scores, so that every prediction counts. The copies are writable, so one kernel serves all."""
+    wanted = [key for key in ("boxes", "labels", "iscrowd") if key in side.columns]
+    return Boxes(side.starts, {key: numpy_ops.float_copy(side.columns[key]) for key in wanted}, box_spec.XYWH)
+
+
+def _match(workspace: HostWorkspace, preds: Rows, target: Rows, num_labels: int, class_agnostic: bool) -> Integers:
+    """A row of counts for each label and one for the rest, at an IoU of 0.5."""
+    counts = workspace.new_counts(box_spec.BOX_ROWS + (num_labels + 1) * box_spec.threshold_start(1))
+    rules = MatchRules(np.array([0.5]), 0.0, float(MAX_BOX_LABEL), num_labels, class_agnostic)
+    workspace.kernels.match_boxes(counts, _as_boxes(preds), _as_boxes(target), rules)
+    return counts[box_spec.BOX_ROWS :].reshape(num_labels + 1, -1)
 
 
 def _by_image(
-    kernels: Backend, preds: Rows, target: Rows, num_classes: int, class_agnostic: bool
+    workspace: HostWorkspace, preds: Rows, target: Rows, num_classes: int, class_agnostic: bool
 ) -> tuple[Floats, Integers, Integers]:
     """The kernel counts by label. So each class of an image is matched as an image, and labelled by its image."""
     num_images, sides = len(target.starts) - 1, []
-    images = [image_numbers(side) for side in (preds, target)]
+    images = [side.images.astype(np.int64) for side in (preds, target)]
     keys = [
         numbers if class_agnostic else numbers * num_classes + side.columns["labels"]
         for numbers, side in zip(images, (preds, target), strict=True)
@@ -133,21 +116,11 @@ def _by_image(
         kept = np.flatnonzero(groups[positions] == own)
         columns = {key: side.columns[key][kept] for key in ("boxes", "iscrowd") if key in side.columns}
         sides.append(grouped(columns | {"labels": numbers[kept]}, positions[kept], len(groups)))
-    table = _match(kernels, sides[0], sides[1], [0.5], num_images, True)[layout.BOX_ROWS :].reshape(num_images + 1, -1)
-    targets = table[:-1, layout.TARGETS]
-    return (
-        table[:-1, layout.IOU_SUM] / np.where(targets, targets, np.nan) / layout.IOU_UNIT,
-        targets,
-        np.diff(preds.starts),
-    )
+    figures = BoxFigures(numpy_ops, _match(workspace, sides[0], sides[1], num_images, True)[:-1])
+    return figures.mean_iou, figures.num_targets, preds.sizes
 
 
-def _records(side: Rows, **defaults: float) -> SideRecords:
-    columns = np.empty((5 + len(defaults), side.starts[-1]))
-    columns[:4], columns[4] = side.columns["boxes"].T, side.columns["labels"]
-    for column, (key, default) in zip(columns[5:], defaults.items(), strict=True):
-        column[:] = side.columns.get(key, default)
-    side.columns["boxes"] = columns[:4].T  # equal values, so one copy can go
-    if "scores" in defaults:
-        side.columns["scores"] = columns[5]
-    return SideRecords(columns, np.diff(side.starts))
+def _records(side: Rows) -> Rows:
+    side.columns["boxes"] = np.asfortranarray(side.columns["boxes"], np.float64)  # in place, so that one copy can go
+    wanted = [key for key in ("boxes", "labels", "scores", "iscrowd", "area") if key in side.columns]
+    return Rows(side.starts, {key: side.columns[key].astype(np.float64, copy=False) for key in wanted})

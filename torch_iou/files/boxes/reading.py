@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.faults import counted
 from ...core.limits import MAX_JSON_BYTES
+from ...core.messages import counted
 from ..classes import Classes, read_classes
 from ..folders import Entry, extension, find_files, named_files, passed_over
 from ..options import TEXT_LAYOUTS, option

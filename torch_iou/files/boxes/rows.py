@@ -4,30 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from ...core.reports.base import Integers
+from ...kernels import arrays
+from ...kernels.arrays import HostArray, Integers, starts_of
 
-Column: TypeAlias = NDArray[np.number]
+Column: TypeAlias = HostArray
 Flags: TypeAlias = NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
-
-
-class Rows(NamedTuple):
-    starts: Integers  # [images + 1]: image i holds rows starts[i]:starts[i + 1]
-    columns: dict[str, Column]  # boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area and difficult
-
-
-def starts_of(sizes: ArrayLike) -> Integers:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-
-
-def image_numbers(rows: Rows) -> Integers:
-    """Each row's image."""
-    return np.arange(len(rows.starts) - 1).repeat(np.diff(rows.starts))
+Rows = arrays.Rows[HostArray]  # boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area and difficult
 
 
 def grouped(columns: dict[str, Column], images: Column, num_images: int) -> Rows:

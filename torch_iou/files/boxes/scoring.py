@@ -9,11 +9,13 @@ from itertools import islice
 from pathlib import Path
 
 from ...core.atomic import PathLike
-from ...core.backends import BackendName
-from ...core.faults import counted
-from ...core.options import one_of, whole_number
+from ...core.backends import HOST_BACKENDS, BackendName
+from ...core.checks import one_of, whole_number
+from ...core.detection import BoxIoUOptions, BoxMAPOptions
+from ...core.messages import counted
 from ...core.reports import BoxIoUReport, BoxMAPReport
-from ...core.reports.base import Floats, Table
+from ...core.reports.base import Table
+from ...kernels.arrays import Floats, HostArray
 from ..classes import ClassSource, read_classes
 from ..folders import Paths, one_or_many
 from ..options import IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS, option, options_as_flags
@@ -50,7 +52,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         row = range(len(self._data.images))[row]
         preds, target = (
             {key: values.view(bool) if key in ("iscrowd", "difficult") else values for key, values in columns.items()}
-            for _, columns in (between(side, row, row + 1) for side in (self._data.preds, self._data.target))
+            for columns in (between(side, row, row + 1).columns for side in (self._data.preds, self._data.target))
         )
         return preds, target, self._data.images[row].size
 
@@ -89,9 +91,13 @@ def score_boxes(
     backend: BackendName = "auto",
 ) -> BoxFilesReport:
     """Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s."""
-    scoring = Scoring(score_threshold, iou_thresholds, class_agnostic, max_detections, backend)
     with options_as_flags():
-        scoring.check()
+        matching = BoxIoUOptions(
+            iou_thresholds=iou_thresholds, score_threshold=score_threshold, class_agnostic=class_agnostic
+        )
+        scoring = Scoring(
+            matching, BoxMAPOptions(max_detections=max_detections), one_of("backend", backend, HOST_BACKENDS)
+        )
         if pred_class_offset is not None:
             pred_class_offset = whole_number("pred_class_offset", pred_class_offset, -(2**31), 2**31)
     options = FileOptions(
@@ -134,7 +140,7 @@ def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
     elif data.normalized:
         advice = f"Pass {option('images')} or {option('image_sizes')}."
         remarks.append(f"Image sizes are unknown, so AP by size is undefined. {advice}")
-    by_image = {
+    by_image: dict[str, HostArray | list[str]] = {
         "image": [str(image.name) for image in data.images],
         "mean_iou": scores.image_iou,
         "num_targets": scores.image_targets,

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
+from ...kernels.arrays import starts_of
 from ..folders import PHOTO_EXTENSIONS, Entry, Name, extension, passed_over
 from ..options import option
 from ..text import decoded, numbered_lines, read_bytes
 from .annotations import Annotations, Image, Label, label_of
 from .layouts import Numbers, TextRules, apply_layout
-from .rows import Column, Numbering, Rows, stacked, starts_of
+from .rows import Column, Numbering, Rows, stacked
 
 _BATCH_BYTES = 1 << 17  # a batch's numbers stay in the cache until they are columns
 _NUMBER_LIST = msgspec.json.Decoder(list[float])

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.reports.base import Integers
+from ...kernels.arrays import Integers
 from ..options import option
 from .annotations import Annotations, Image
 from .rows import Rows

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ...core.labels import Destinations, LabelRules
+from ...core.segmentation.labels import Destinations, LabelRules
 from ..classes import Classes
 from ..options import ENCODINGS, option
 from .encodings import Colours, Encoding, Threshold

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.faults import counted
+from ...core.messages import counted
 from ..options import option, options_as_flags
 from .candidates import spelling
 from .choosing import Choice
@@ -96,14 +96,14 @@ class PairCounter:
         return cells
 
     def _check_shapes(self, preds: _File, target: _File) -> None:
-        guessed, true, classes = preds.stored.values, target.stored.values, len(self.scoring.class_names)
+        guessed, true, classes = preds.stored.values, target.stored.values, self.scoring.options.num_classes
         if not (self.targets_are_labels or target.mask.is_volume) and _looks_one_hot(true, classes):
             raise ValueError(
                 f"{target.path} looks one-hot: it holds only 0 and 1, and an axis of {list(true.shape)} has an entry "
                 f"for each class. Save the argmax over that axis, or if these are labels, pass "
                 f"{option('target_encoding', 'index')}."
             )
-        if guessed.ndim == true.ndim and guessed.shape != true.shape and not self.scoring.resize:
+        if guessed.ndim == true.ndim and guessed.shape != true.shape and not self.scoring.options.resize:
             raise ValueError(
                 f"The sizes differ: {preds.path} is {_size(preds)} and {target.path} is {_size(target)}. "
                 f"To scale predictions to their targets, pass {option('resize', 'nearest')}."
@@ -117,7 +117,7 @@ class PairCounter:
             )
 
     def _advice(self, file: _File) -> str:
-        (encoding, witness, _), classes = file.choice, len(self.scoring.class_names)
+        (encoding, witness, _), classes = file.choice, self.scoring.options.num_classes
         reading = f"The {file.side} encoding is '{spelling(encoding)}'"
         reading += f", the only one that {witness} fits" if witness else ""
         if isinstance(encoding, Colours):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ...core.labels import Destinations
+from ...core.segmentation.labels import Destinations
 from ..options import option
 from ..text import some_of
 from .mask import Mask, Pixels, shown_colours

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...core.limits import MAX_MASK_PIXELS
-from ...core.reports.base import Floats
+from ...kernels.arrays import Floats
 
 Pixels: TypeAlias = NDArray[np.number]
 Palette: TypeAlias = tuple[int, ...]  # each index's colour as 0xRRGGBB, without the black ones that end it

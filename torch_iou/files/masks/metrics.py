@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ...core.arrays import HOST
-from ...core.backends import HOST_BACKENDS, choose_backend
-from ...core.labels import Destinations
-from ...core.options import one_of
-from ...core.reports import SegmentationReport, divide, mean_of_defined
-from ...core.reports.base import Integers
-from ...core.segmentation import SegmentationScorer
-from ...kernels import numpy_ops
-from ...kernels.layout import EXTREMES, LabelTables
-from ...kernels.portable.pixels import classify_pixels
+from ...core.reports.segmentation import PixelFigures, SegmentationReport
+from ...core.segmentation import SegmentationOptions, SegmentationScorer
+from ...core.workspace import array_workspace
+from ...kernels.arrays import HostArray, Integers
 from .encodings import Stored
 from .mask import Pixels
 from .runs import value_pairs
@@ -45,80 +38,59 @@ class Cells(NamedTuple):
         return cls(*np.divmod(filled, side), np.bincount(positions, counts).astype(np.int64))
 
 
-@dataclass(frozen=True)
 class Scoring:
-    """The options of `score_masks` that are about the figures."""
+    """The scorers for some options: files whose `nodata` is a further ignored value need one of their own."""
 
-    class_names: Sequence[str]
-    exclude: Sequence[int | str]
-    unknown: str
-    resize: str | None
-    backend: str
-    pred_map: Destinations | None = None
-    target_map: Destinations | None = None
-    ignored: Sequence[int] = ()
-    _scorers: dict[tuple[int | None, int | None], tuple[SegmentationScorer, LabelTables]] = field(
-        default_factory=dict, init=False
-    )
+    def __init__(self, options: SegmentationOptions) -> None:
+        self.options, self.workspace = options, array_workspace(options.backend)
+        self._scorers: dict[tuple[int | None, int | None], SegmentationScorer] = {}
+        self._plain = self._scorer(None, None)
 
-    def check(self) -> None:
-        one_of("backend", self.backend, HOST_BACKENDS)
-        self._scorer()
-
-    def _scorer(self, *voids: int | None) -> tuple[SegmentationScorer, LabelTables]:
-        """For files that ignore one further value on each side."""
-        key = (voids[0], voids[1]) if voids else (None, None)
-        if key not in self._scorers:
+    def _scorer(self, pred_void: int | None, target_void: int | None) -> SegmentationScorer:
+        if (pred_void, target_void) not in self._scorers:
+            labels = self.options.labels
             pred_map, target_map = (
                 table and table | ({} if void is None else {void: None})
-                for table, void in zip((self.pred_map, self.target_map), key, strict=True)
+                for table, void in ((labels.pred_map, pred_void), (labels.target_map, target_void))
             )
-            scorer = SegmentationScorer(
-                len(self.class_names),
-                ignore_index=self.ignored,
-                pred_map=pred_map,
-                target_map=target_map,
-                unknown=self.unknown,
-                exclude=self.exclude,
-                class_names=self.class_names,
-                resize=self.resize,
-            )
-            self._scorers[key] = scorer, scorer.labels.tables()
-        return self._scorers[key]
+            options = replace(self.options, pred_map=pred_map, target_map=target_map)
+            self._scorers[pred_void, target_void] = SegmentationScorer(options)
+        return self._scorers[pred_void, target_void]
 
     def count(self, preds: Stored, target: Stored) -> Cells:
         """One image, in time and memory that follow its pixels and not the square of the classes."""
-        (scorer, tables), side = self._scorer(preds.void, target.void), len(self.class_names) + 2
+        scorer, side = self._scorer(preds.void, target.void), self.options.num_classes + 2
         guessed, true = preds.values, target.values
         if guessed.shape == true.shape and guessed.flags.f_contiguous and true.flags.f_contiguous:
             guessed, true = guessed.T, true.T  # NIfTI's order
         are_labels = guessed.shape == true.shape
-        if side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.backend == "numpy"):
-            counts = np.zeros(scorer.size, np.int64)
-            scorer.add(counts, choose_backend(self.backend, "cpu"), HOST, guessed[None], true[None, None])
-            filled = np.flatnonzero(counts[EXTREMES:])
-            return Cells(*np.divmod(filled, side), counts[EXTREMES + filled])
+        if side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.options.backend == "numpy"):
+            counts = self.workspace.new_counts(scorer.parts.size)
+            scorer.add(self.workspace, counts, guessed[None], true[None, None])
+            matrix = scorer.parts.view(counts, "matrix").ravel()
+            filled = np.flatnonzero(matrix)
+            return Cells(*np.divmod(filled, side), matrix[filled])
         if not are_labels:
-            guessed, true = _codes(scorer, tables, guessed, true)
+            guessed, true = scorer.codes(self.workspace, guessed, true)
         parts = []
         for *values, lengths in value_pairs(guessed.ravel(), true.ravel()):
-            columns, rows = _codes(scorer, tables, *values) if are_labels else values
+            columns, rows = scorer.codes(self.workspace, *values) if are_labels else values
             parts.append(Cells.of(rows.astype(np.int64) * side + columns.astype(np.int64), lengths, side))
         return parts[0] if len(parts) == 1 else self.added(parts)
 
     def added(self, parts: Sequence[Cells]) -> Cells:
-        side = len(self.class_names) + 2
+        side = self.options.num_classes + 2
         true, predicted, counts = (np.concatenate([np.empty(0, np.int64), *(p[k] for p in parts)]) for k in range(3))
         return Cells.of(true * side + predicted, counts, side)
 
     def unknown_pixels(self, cells: Cells) -> dict[str, int]:
         """On each side. A prediction is not judged where the target is ignored."""
-        ignored = len(self.class_names)
+        ignored = self.options.num_classes
         sides = {"target": cells.true > ignored, "pred": (cells.predicted > ignored) & (cells.true < ignored)}
         return {side: int(cells.counts[bad].sum()) for side, bad in sides.items() if bad.any()}
 
     def margins(self, cells: Cells) -> Margins:
-        classes = len(self.class_names)
+        classes = self.options.num_classes
         counted = cells.counts * (cells.true < classes)
         sums = (
             (cells.true, counted * (cells.true == cells.predicted)),
@@ -127,33 +99,20 @@ class Scoring:
         )
         return np.array([np.bincount(codes, amounts, classes)[:classes] for codes, amounts in sums], np.int64)
 
+    def _figures(self, margins: Margins) -> PixelFigures[HostArray]:
+        return self._plain.figures(self.workspace, *margins)
+
     def figures(self, margins: Margins) -> tuple[float, float]:
         """The mean IoU and the pixel accuracy."""
-        right, support, predicted = margins
-        iou = divide(numpy_ops, right, support + predicted - right)
-        iou[list(self._scorer()[0].excluded)] = np.nan
-        return float(mean_of_defined(numpy_ops, iou)), float(divide(numpy_ops, right.sum(), support.sum()))
+        figures = self._figures(margins)
+        return float(figures.mean_iou), float(figures.pixel_accuracy)
 
     def classes_of(self, preds: Stored, target: Stored) -> tuple[Pixels, Pixels]:
         """The predicted and the true class of each target pixel, with -1 for none."""
-        codes = _codes(*self._scorer(preds.void, target.void), preds.values, target.values)
-        codes[codes >= len(self.class_names)] = -1
+        codes = self._scorer(preds.void, target.void).codes(self.workspace, preds.values, target.values)
+        codes[codes >= self.options.num_classes] = -1
         return codes[0], codes[1]
 
     def report(self, matrix: Integers, margins: Margins) -> SegmentationReport:
         """`matrix` is the whole confusion matrix, which the report keeps."""
-        scorer = self._scorer()[0]
-        return SegmentationReport.from_counts(
-            *margins,
-            confusion=matrix[:-2, :-2],
-            unassigned=matrix[:-2, -2].copy(),
-            ignored_pixels=int(matrix[-2].sum()),
-            class_names=scorer.class_names,
-            in_means=np.isin(np.arange(scorer.num_classes), scorer.excluded, invert=True),
-        )
-
-
-def _codes(scorer: SegmentationScorer, tables: LabelTables, preds: Pixels, target: Pixels) -> NDArray[np.int16]:
-    """[2, *target.shape]: the predicted and the true code of each pixel."""
-    guessed, true, _, reading = scorer._prepare(HOST, preds[None], target[None, None], None)
-    return np.reshape(classify_pixels(numpy_ops, guessed, true, tables, reading), (2, *target.shape))
+        return SegmentationReport.from_figures(self._figures(margins), matrix, self._plain.names, copy=False)

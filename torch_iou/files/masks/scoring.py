@@ -10,17 +10,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from ...core.atomic import PathLike
-from ...core.backends import BackendName
-from ...core.faults import counted
-from ...core.labels import LabelMap, LabelRules
+from ...core.backends import HOST_BACKENDS, BackendName
+from ...core.checks import as_list, one_of, real_number, whole_number
 from ...core.limits import MAX_SEGMENTATION_CLASSES
-from ...core.options import as_list, real_number, whole_number
+from ...core.messages import counted
 from ...core.reports import SegmentationReport
 from ...core.reports.base import Table
+from ...core.segmentation import SegmentationOptions
+from ...core.segmentation.labels import LabelMap, LabelRules
 from ...kernels.threads import available_cores
 from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
 from ..folders import Paths, one_or_many
@@ -73,10 +75,10 @@ def score_masks(
     pred_map: LabelMap | str | None = None,
     target_encoding: str | None = None,
     pred_encoding: str | None = None,
-    unknown: str = "error",
+    unknown: Literal["error", "ignore"] = "error",
     threshold: float | None = None,
     target_threshold: float | None = None,
-    resize: str | None = None,
+    resize: Literal["bilinear", "nearest"] | None = None,
     target_root: PathLike | None = None,
     pred_root: PathLike | None = None,
     target_suffix: str | None = None,
@@ -95,10 +97,16 @@ def score_masks(
     ignored = [item for item in as_list(ignore_index) if item not in colours]
     excluded = [int(item) if item not in known.names and str(item).isdecimal() else item for item in as_list(exclude)]
     maps = _parse_map("target_map", target_map), _parse_map("pred_map", pred_map)
-    scoring = Scoring(known.names, excluded, unknown, resize, backend)
     with options_as_flags():  # bad options fail before any mask is read
         rules = LabelRules.from_options(len(known.names), ignored, *maps, unknown)
-        scoring.check()
+        options = SegmentationOptions(
+            len(known.names),
+            class_names=known.names,
+            exclude=excluded,
+            unknown=unknown,
+            resize=resize,
+            backend=one_of("backend", backend, HOST_BACKENDS),
+        )
         threshold = None if threshold is None else real_number("threshold", threshold)
         own_threshold = threshold if target_threshold is None else real_number("target_threshold", target_threshold)
         workers = available_cores() if workers is None else whole_number("workers", workers, 1, 1024)
@@ -129,16 +137,16 @@ def score_masks(
     if colours and not any(isinstance(each.encoding, Colours) or each.palette for each in (guessed, true)):
         raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but no side is read by colour.")
     is_small = pixels * len(pairing.pairs) < _PIXELS_TO_REPAY_NUMBA * workers
-    scoring = replace(
-        scoring,
-        pred_map=guessed.encoding.table,
-        target_map=true.encoding.table,
-        # Beside raw ids, an ignored value that is also a class is ambiguous. The scorer then says so.
-        ignored=rules.ignored if "raw" in (guessed.encoding.name, true.encoding.name) else (),
-        backend="numpy" if backend == "auto" and is_small else backend,
-    )
     with options_as_flags():
-        scoring.check()
+        options = replace(
+            options,
+            pred_map=guessed.encoding.table,
+            target_map=true.encoding.table,
+            # Beside raw ids, an ignored value that is also a class is ambiguous. The options' check then says so.
+            ignore_index=rules.ignored if "raw" in (guessed.encoding.name, true.encoding.name) else (),
+            backend="numpy" if backend == "auto" and is_small else backend,
+        )
+    scoring = Scoring(options)
     counter = PairCounter(scoring, guessed, true, skip_bad, bool(words or rules.target_map), threshold is not None)
     step = max(1, _PIXELS_PER_TASK // pixels)
     tasks = [pairing.pairs[start : start + step] for start in range(0, len(pairing.pairs), step)]
@@ -189,7 +197,7 @@ def _parse_map(name: str, label_map: LabelMap | str | None) -> LabelMap | None:
 def _with_progress(tallies: Iterable[Tally], scoring: Scoring, total: int) -> Iterator[Tally]:
     from tqdm import tqdm  # once the workers have started
 
-    margins = np.zeros((3, len(scoring.class_names)), np.int64)
+    margins = np.zeros((3, scoring.options.num_classes), np.int64)
     with tqdm(total=total, unit=" images", leave=False) as bar:
         for tally in tallies:
             margins += tally.margins
@@ -199,7 +207,7 @@ def _with_progress(tallies: Iterable[Tally], scoring: Scoring, total: int) -> It
 
 
 def _report(counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], notes: Sequence[str]) -> MaskFilesReport:
-    classes = len(counter.scoring.class_names)
+    classes = counter.scoring.options.num_classes
     matrix, margins = np.zeros((classes + 2, classes + 2), np.int64), np.zeros((3, classes), np.int64)
     scored, skipped, facts = [], list(pairing.unpaired), Counter[str]()
     for tally in tallies:

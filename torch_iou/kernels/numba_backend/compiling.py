@@ -11,7 +11,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
-from .. import geometry, layout
+from .. import bad_values, box_spec, geometry
 from ..building import BuildError, build, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         dispatcher._cache = _DiskCache(function)
     compile_for = dispatcher.compile
     dispatcher.compile = lambda signature: build(partial(compile_for, signature), lambda: (function, signature))
-    return dispatcher  # type: ignore[no-any-return]
+    return dispatcher
 
 
 def inlined(function: Function) -> Function:
@@ -70,6 +70,7 @@ for _shared in (
     geometry.share_inside,
     geometry.aspect_angle,
     geometry.overlap,
-    layout.order_key,
+    bad_values.order_key,
+    box_spec.threshold_start,
 ):
     inlined(_shared)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import layout
+from .. import bad_values, box_spec
+from ..arrays import HostArray
+from ..box_spec import Boxes, MatchRules
 from ..geometry import corners, iou, make_box, share_inside
-from ..layout import Array, Boxes, MatchRules
 from ..numpy_ops import widest_float
 from . import simd
 from .compiling import helper, inlined, kernel
-from .faults import charge_box, screen_box
+from .extremes import charge_box, screen_box
 from .overlaps import box_at, repeated_box
 from .simd import LANES, load, where
 
@@ -23,22 +24,25 @@ _LABEL, _MATCH_IOU, _CROWD_GROUP, _TABLE_ROWS = range(6, 10)
 _NONE = np.empty(0)
 
 
-def match_boxes(counts: Array, preds: Boxes, target: Boxes, rules: MatchRules) -> None:
-    sides = [
-        (widest_float(coordinates), _floats(labels), _floats(extra), starts, box_format, padded)
-        for coordinates, labels, extra, starts, box_format, padded in (preds, target)
-    ]
+def match_boxes(
+    counts: HostArray, preds: Boxes[HostArray], target: Boxes[HostArray], rules: MatchRules[HostArray]
+) -> None:
+    sides = _side(preds, "scores"), _side(target, "iscrowd")
     most = max(_largest_image(preds.starts), _largest_image(target.starts))
     tables = np.empty((2, _TABLE_ROWS, most + LANES))
     _match_images(counts, *sides, *rules, tables, np.empty(2 * most + 1, np.int64))
 
 
-def _floats(values: Array | None) -> Array:
-    return _NONE if values is None else widest_float(values)
+def _side(boxes: Boxes[HostArray], flag: str) -> tuple[HostArray, HostArray, HostArray, HostArray, int, bool]:
+    """`flag` names the column that can put a box out of play."""
+    columns = boxes.columns
+    labels = widest_float(columns["labels"]) if "labels" in columns else _NONE
+    flags = widest_float(columns[flag]) if flag in columns else _NONE
+    return widest_float(columns["boxes"]), labels, flags, boxes.starts, boxes.box_format, boxes.padded
 
 
 @kernel
-def _largest_image(starts: Array) -> int:
+def _largest_image(starts: HostArray) -> int:
     most = 0
     for image in range(len(starts) - 1):
         most = max(most, starts[image + 1] - starts[image])
@@ -47,36 +51,36 @@ def _largest_image(starts: Array) -> int:
 
 @helper
 def _read_image(
-    counts: Array,
+    counts: HostArray,
     side: Any,
     image: int,
     is_target: np.bool_,
     score_threshold: float,
     label_limit: float,
     agnostic: bool,
-    table: Array,
+    table: HostArray,
 ) -> int:
     """Fill `table` with the boxes that count, and return how many there are."""
-    coordinates, labels, extra, starts, box_format, padded = side
+    coordinates, labels, flags, starts, box_format, padded = side
     size = 0
     for row in range(starts[image], starts[image + 1]):
         label = labels[row] if len(labels) else -1.0
         if padded and label == -1:
             continue
-        value = extra[row] if len(extra) else 0.0 if is_target else math.inf
+        value = flags[row] if len(flags) else 0.0 if is_target else math.inf
         x1, y1, x2, y2 = corners(
             coordinates[row, 0], coordinates[row, 1], coordinates[row, 2], coordinates[row, 3], box_format
         )
         if len(labels) and not (0 <= label < label_limit and np.floor(label) == label):
-            charge_box(counts, layout.BAD_TARGET_LABEL if is_target else layout.BAD_PRED_LABEL, label)
+            charge_box(counts, bad_values.BAD_TARGET_LABEL if is_target else bad_values.BAD_PRED_LABEL, label)
         elif not screen_box(counts, (x1, y1, x2, y2), is_target):
             continue
         elif not is_target and value != value:
-            charge_box(counts, layout.BAD_SCORE, value)
+            charge_box(counts, bad_values.BAD_SCORE, value)
         elif not is_target and value < score_threshold:
-            counts[layout.LOW_SCORES] += 1
+            counts[bad_values.EXTREMES + box_spec.LOW_SCORE] += 1
         else:
-            box = make_box(simd, x1, y1, x2, y2, layout.XYXY)
+            box = make_box(simd, x1, y1, x2, y2, box_spec.XYXY)
             for part in range(5):
                 table[part, size] = box[part]
             group, crowd = 0.0 if agnostic else label, is_target and value != 0
@@ -91,7 +95,7 @@ def _read_image(
 
 
 @helper
-def _best_partner(own: Array, index: int, other: Array, size: int) -> tuple[int, float]:
+def _best_partner(own: HostArray, index: int, other: HostArray, size: int) -> tuple[int, float]:
     """The first free box of `other` with the highest IoU, or -1 if none overlaps."""
     best = partners = simd.like(load(other, (_GROUP, 0)), 0.0)
     box = repeated_box(own, index, best)
@@ -107,7 +111,7 @@ def _best_partner(own: Array, index: int, other: Array, size: int) -> tuple[int,
 
 
 @inlined
-def _match(tables: Array, sizes: tuple[int, int], chain: Array) -> None:
+def _match(tables: HostArray, sizes: tuple[int, int], chain: HostArray) -> None:
     """Follow best partners until two boxes choose each other: highest-first would pair those two as well.
 
     `chain` alternates sides, starting with a target. Each box joins it once, so the work is that of one IoU matrix.
@@ -130,28 +134,28 @@ def _match(tables: Array, sizes: tuple[int, int], chain: Array) -> None:
 
 
 @inlined
-def _one_box(table: Array, x: int) -> Any:
+def _one_box(table: HostArray, x: int) -> Any:
     return table[0, x], table[1, x], table[2, x], table[3, x], table[4, x]
 
 
 @inlined
 def _row_start(label: float, num_classes: int, num_thresholds: int) -> int:
-    width = layout.FIXED_COLUMNS + layout.THRESHOLD_COLUMNS * num_thresholds
-    return layout.BOX_ROWS + width * (int(label) if 0 <= label < num_classes else num_classes)
+    width = box_spec.threshold_start(num_thresholds)
+    return box_spec.BOX_ROWS + width * (int(label) if 0 <= label < num_classes else num_classes)
 
 
 @kernel
 def _match_images(
-    counts: Array,
+    counts: HostArray,
     preds: Any,
     target: Any,
-    thresholds: Array,
+    thresholds: HostArray,
     score_threshold: float,
     label_limit: float,
     num_classes: int,
     agnostic: bool,
-    tables: Array,
-    chain: Array,
+    tables: HostArray,
+    chain: HostArray,
 ) -> None:
     predicted, true = tables[0], tables[1]
     for image in range(len(preds[3]) - 1):
@@ -168,13 +172,13 @@ def _match_images(
                 continue
             row = counts[_row_start(true[_LABEL, index], num_classes, len(thresholds)) :]
             overlap = true[_MATCH_IOU, index]
-            fixed_point = int(overlap * layout.IOU_UNIT + 0.5)
-            row[layout.TARGETS] += 1
-            row[layout.IOU_SUM] += fixed_point
-            row[layout.MATCHED_IOU_SUM] += fixed_point * (overlap >= thresholds[0])
+            fixed_point = int(overlap * box_spec.IOU_UNIT + 0.5)
+            row[box_spec.TARGETS] += 1
+            row[box_spec.IOU_SUM] += fixed_point
+            row[box_spec.MATCHED_IOU_SUM] += fixed_point * (overlap >= thresholds[0])
             for step in range(len(thresholds)):
-                first = layout.FIXED_COLUMNS + step * layout.THRESHOLD_COLUMNS
-                row[first + layout.FOUND_TARGETS] += overlap >= thresholds[step]
+                first = box_spec.threshold_start(step)
+                row[first + box_spec.FOUND_TARGETS] += overlap >= thresholds[step]
         for index in range(num_preds):
             label, overlap, in_crowd = predicted[_LABEL, index], predicted[_MATCH_IOU, index], 0.0
             for position in range(crowds):
@@ -183,8 +187,8 @@ def _match_images(
                         in_crowd, share_inside(simd, _one_box(predicted, index), _one_box(true, chain[position]))
                     )
             row = counts[_row_start(label, num_classes, len(thresholds)) :]
-            row[layout.PREDS] += 1
+            row[box_spec.PREDS] += 1
             for step in range(len(thresholds)):
-                first = layout.FIXED_COLUMNS + step * layout.THRESHOLD_COLUMNS
-                row[first + layout.RIGHT_PREDS] += overlap >= thresholds[step]
-                row[first + layout.EXCUSED_PREDS] += overlap < thresholds[step] <= in_crowd
+                first = box_spec.threshold_start(step)
+                row[first + box_spec.RIGHT_PREDS] += overlap >= thresholds[step]
+                row[first + box_spec.EXCUSED_PREDS] += overlap < thresholds[step] <= in_crowd

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import HostArray
+from ..box_spec import IOU, OverlapRequest
 from ..geometry import aspect_angle, make_box, overlap
-from ..layout import IOU, Array, OverlapRequest
 from ..threads import share_out, thread_limit
 from . import simd
 from .compiling import helper, inlined, kernel
@@ -19,7 +20,7 @@ _BAND = 64  # rows of the result in one piece of work
 _PAIRS_PER_THREAD = 1 << 18
 
 
-def box_overlaps(boxes1: Array, boxes2: Array, request: OverlapRequest) -> Array:
+def box_overlaps(boxes1: HostArray, boxes2: HostArray, request: OverlapRequest) -> HostArray:
     format1, format2, kind, aligned, float32_result = request
     batch, rows, _ = boxes1.shape
     columns = 1 if aligned else boxes2.shape[1]
@@ -41,12 +42,12 @@ def box_overlaps(boxes1: Array, boxes2: Array, request: OverlapRequest) -> Array
 
 
 @inlined
-def box_at(table: Array, x: int) -> Any:
+def box_at(table: HostArray, x: int) -> Any:
     return load(table, (0, x)), load(table, (1, x)), load(table, (2, x)), load(table, (3, x)), load(table, (4, x))
 
 
 @inlined
-def repeated_box(table: Array, x: int, lanes: Any) -> Any:
+def repeated_box(table: HostArray, x: int, lanes: Any) -> Any:
     return (
         simd.like(lanes, element(table, (0, x))),
         simd.like(lanes, element(table, (1, x))),
@@ -57,7 +58,7 @@ def repeated_box(table: Array, x: int, lanes: Any) -> Any:
 
 
 @helper
-def _tabulate(boxes: Array, box_format: int, kind: int, table: Array) -> None:
+def _tabulate(boxes: HostArray, box_format: int, kind: int, table: HostArray) -> None:
     """Fill the rows of `table` with x1, y1, x2, y2, area and aspect angle."""
     for index in range(len(boxes)):
         for column in range(4):
@@ -71,7 +72,7 @@ def _tabulate(boxes: Array, box_format: int, kind: int, table: Array) -> None:
 
 
 @inlined
-def _fill_row(left: Array, index: int, right: Array, row: Array, kind: int) -> None:
+def _fill_row(left: HostArray, index: int, right: HostArray, row: HostArray, kind: int) -> None:
     lanes = load(left, (0, 0))
     box, angle = repeated_box(left, index, lanes), simd.like(lanes, left[5, index])
     for x in range(0, len(row), LANES):
@@ -80,9 +81,9 @@ def _fill_row(left: Array, index: int, right: Array, row: Array, kind: int) -> N
 
 @kernel
 def _fill(
-    boxes1: Array,
-    boxes2: Array,
-    result: Array,
+    boxes1: HostArray,
+    boxes2: HostArray,
+    result: HostArray,
     format1: int,
     format2: int,
     kind: int,

@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from .. import numpy_ops
+from ..arrays import FLOAT16, HostArray
 from ..axes import channels_last, fold_axes
-from ..layout import FLOAT16, Array, LabelTables, Reading
+from ..pixel_spec import LabelTables, PredictionRule
+from ..portable.merging import all_or_nothing
 from ..portable.resizing import linear_taps, nearest_sources
 from .compiling import inlined, kernel
-from .counting import PIECE, count_piece
 from .label_blocks import BLOCK
 from .memory import element, scratch
+from .runs import PIECE, count_piece
 from .scores import predict, predict_between, stretch
 from .sharing import count_pieces
 from .simd import LANES
@@ -23,25 +26,25 @@ _STRETCHED_SCORES = 1 << 15  # floats in the two stretched rows of a bilinear pi
 
 
 def count_pixels(
-    counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables, reading: Reading
+    counts: HostArray,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    tables: LabelTables[HostArray],
+    rule: PredictionRule,
 ) -> None:
     if preds.dtype.char == "e":
         preds = preds.view(FLOAT16)
     if target.dtype.char == "e":
         target = target.view(FLOAT16)
     lookup = tables.preds[:], tables.target[:], tables.num_classes  # Numba recognises a plain tuple much sooner
-    if (
-        not (reading.scores or reading.resize)
-        and mask is None
-        and preds.flags.c_contiguous
-        and target.flags.c_contiguous
-    ):
+    if not (rule.scores or rule.resize) and mask is None and preds.flags.c_contiguous and target.flags.c_contiguous:
         cost = preds.nbytes + target.nbytes + 4 * target.size
         _run(_count_labels, counts, preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None, lookup, PIECE, cost)
         return
-    threshold = math.nan if reading.threshold is None else reading.threshold
-    if reading.resize == "bilinear":
-        rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], reading.align_corners) for i in (1, 2))
+    threshold = math.nan if rule.threshold is None else rule.threshold
+    if rule.resize == "bilinear":
+        rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], rule.align_corners) for i in (1, 2))
         width = max(LANES, min(PIECE, _STRETCHED_SCORES // (2 * preds.shape[1])) // LANES * LANES)
         cost = target.size * preds.shape[1]
 
@@ -49,23 +52,39 @@ def count_pixels(
             _count_bilinear(*arguments, np.empty((2, preds.shape[1], width), np.float32))
 
         _run(count, counts, preds, target, mask, lookup, width, cost, threshold, tuple(rows), tuple(columns))
-    elif reading.resize == "nearest":
-        _count_each_nearest(counts, preds, target, mask, lookup, reading.scores, threshold)
+    elif rule.resize == "nearest":
+        with all_or_nothing(numpy_ops, counts) as batch:
+            _count_each_nearest(batch, preds, target, mask, lookup, rule.scores, threshold)
+    elif len(planes := _as_planes(preds, target, mask, rule.scores)) == 1:
+        _count_planes(counts, *planes[0], lookup, rule.scores, threshold)
     else:
-        for pred_part, target_part, mask_part in _as_planes(preds, target, mask, reading.scores):
-            # Where one side is transposed, narrow pieces let the next row use the same cache lines.
-            crossed = target_part.shape[1] > 1 and abs(target_part.strides[2]) > abs(target_part.strides[1])
-            parts = counts, pred_part, target_part, mask_part, lookup, BLOCK if crossed else PIECE
-            cost = pred_part.nbytes + target_part.nbytes + 4 * target_part.size
-            if reading.scores:
-                _run(_count_scores, *parts, cost, threshold)
-            else:
-                _run(_count_labels, *parts, cost)
+        with all_or_nothing(numpy_ops, counts) as batch:
+            for part in planes:
+                _count_planes(batch, *part, lookup, rule.scores, threshold)
+
+
+def _count_planes(
+    counts: HostArray,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    scores: bool,
+    threshold: float,
+) -> None:
+    # Where one side is transposed, narrow pieces let the next row use the same cache lines.
+    crossed = target.shape[1] > 1 and abs(target.strides[2]) > abs(target.strides[1])
+    parts = counts, preds, target, mask, lookup, BLOCK if crossed else PIECE
+    cost = preds.nbytes + target.nbytes + 4 * target.size
+    if scores:
+        _run(_count_scores, *parts, cost, threshold)
+    else:
+        _run(_count_labels, *parts, cost)
 
 
 def _as_planes(
-    preds: Array, target: Array, mask: Array | None, scores: bool
-) -> list[tuple[Array, Array, Array | None]]:
+    preds: HostArray, target: HostArray, mask: HostArray | None, scores: bool
+) -> list[tuple[HostArray, HostArray, HostArray | None]]:
     """View the arrays as [planes, rows, width], with the channels of scores last."""
     pred_strides = preds.strides[:1] + preds.strides[2:] if scores else preds.strides
     strides = (pred_strides, target.strides) if mask is None else (pred_strides, target.strides, mask.strides)
@@ -81,10 +100,10 @@ def _as_planes(
 
 def _run(
     count: Callable[..., None],
-    counts: Array,
-    preds: Array,
-    target: Array,
-    mask: Array | None,
+    counts: HostArray,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
     lookup: Any,
     width: int,
     cost: int,
@@ -92,16 +111,17 @@ def _run(
 ) -> None:
     planes, rows, columns = target.shape
     pieces = planes * rows * -(-columns // width)
-    count_pieces(
-        lambda counts, first, stop: count(counts, preds, target, mask, lookup, width, first, stop, *extra),
-        counts,
-        pieces,
-        cost,
-    )
+    count_pieces(count, counts, pieces, cost, preds, target, mask, lookup, width, *extra)
 
 
 def _count_each_nearest(
-    counts: Array, preds: Array, target: Array, mask: Array | None, lookup: Any, scores: bool, threshold: float
+    counts: HostArray,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    scores: bool,
+    threshold: float,
 ) -> None:
     for index, source in enumerate(preds):
         if scores:  # the argmax is taken before the resize, where there are fewer pixels
@@ -113,7 +133,7 @@ def _count_each_nearest(
         _run(_count_nearest, counts, source, true, counted, lookup, PIECE, true.nbytes + 4 * true.size, sources)
 
 
-def _predict_image(scores: Array, threshold: float) -> Array:
+def _predict_image(scores: HostArray, threshold: float) -> HostArray:
     labels = np.empty(scores.shape[:-1], np.float32)
     volume = (None,) * (3 - labels.ndim)
     _predict_volume(scores[volume], threshold, labels[volume])
@@ -131,7 +151,14 @@ def _piece(shape: tuple[int, int, int], width: int, number: int) -> tuple[int, i
 
 @kernel
 def _count_labels(
-    counts: Array, preds: Array, target: Array, mask: Array | None, lookup: Any, width: int, first: int, last: int
+    counts: HostArray,
+    first: int,
+    last: int,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    width: int,
 ) -> None:
     for number in range(first, last):
         plane, row, start, stop = piece = _piece(target.shape, width, number)
@@ -140,14 +167,14 @@ def _count_labels(
 
 @kernel
 def _count_scores(
-    counts: Array,
-    scores: Array,
-    target: Array,
-    mask: Array | None,
-    lookup: Any,
-    width: int,
+    counts: HostArray,
     first: int,
     last: int,
+    scores: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    width: int,
     threshold: float,
 ) -> None:
     labels, best = scratch(1, PIECE, np.float32)[0], scratch(1, PIECE, scores)[0]
@@ -159,18 +186,18 @@ def _count_scores(
 
 @kernel
 def _count_bilinear(
-    counts: Array,
-    scores: Array,
-    target: Array,
-    mask: Array | None,
-    lookup: Any,
-    width: int,
+    counts: HostArray,
     first: int,
     last: int,
+    scores: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    width: int,
     threshold: float,
     rows: Any,
     columns: Any,
-    stretched: Array,
+    stretched: HostArray,
 ) -> None:
     """Source row y is stretched into `stretched[y % 2]`, where it serves all the rows next to it."""
     labels = scratch(1, PIECE, np.float32)[0]
@@ -188,14 +215,14 @@ def _count_bilinear(
 
 @kernel
 def _count_nearest(
-    counts: Array,
-    preds: Array,
-    target: Array,
-    mask: Array | None,
-    lookup: Any,
-    width: int,
+    counts: HostArray,
     first: int,
     last: int,
+    preds: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    width: int,
     sources: Any,
 ) -> None:
     labels = scratch(1, PIECE, np.float64)[0]
@@ -212,7 +239,7 @@ def _count_nearest(
 
 
 @kernel
-def _predict_volume(scores: Array, threshold: float, labels: Array) -> None:
+def _predict_volume(scores: HostArray, threshold: float, labels: HostArray) -> None:
     best = scratch(1, PIECE, scores)[0]
     planes, rows, columns = labels.shape
     for number in range(planes * rows * ((columns + PIECE - 1) // PIECE)):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..layout import LARGEST_SCORE, Array
+from ..arrays import HostArray
+from ..pixel_spec import LARGEST_SCORE
 from . import simd
 from .compiling import helper, inlined
 from .memory import count_bits, element, flattened, look_ahead, lowest_bit
@@ -30,7 +31,7 @@ def _verdict(best: Any, label: Any, threshold: float) -> Any:
 
 
 @helper
-def predict(scores: Array, threshold: float, labels: Array, best_so_far: Array) -> None:
+def predict(scores: HostArray, threshold: float, labels: HostArray, best_so_far: HostArray) -> None:
     """`scores` is [W, C]. `threshold` is NaN for a plain argmax."""
     width, channels = scores.shape
     side_by_side = channels > 1 and scores.strides[1] == scores.itemsize
@@ -44,7 +45,7 @@ def predict(scores: Array, threshold: float, labels: Array, best_so_far: Array) 
 
 
 @inlined
-def _predict_planes(planes: Array, threshold: float, labels: Array, best_so_far: Array) -> None:
+def _predict_planes(planes: HostArray, threshold: float, labels: HostArray, best_so_far: HostArray) -> None:
     """Four channels at a time: more outrun the prefetcher, fewer rewrite the best values too often."""
     last = len(planes) - 1
     for first in range(0, len(planes), 4):
@@ -66,13 +67,13 @@ def _predict_planes(planes: Array, threshold: float, labels: Array, best_so_far:
 
 
 @inlined
-def _stream(array: Array, index: Any) -> Any:
+def _stream(array: HostArray, index: Any) -> Any:
     look_ahead(array, index, LANES)
     return load(array, index)
 
 
 @inlined
-def _predict_packed(scores: Array, channels: int, labels: Array) -> None:
+def _predict_packed(scores: HostArray, channels: int, labels: HostArray) -> None:
     """For fewer channels than lanes, with no gap between pixels."""
     lanes = simd.lane_numbers(load(scores, 0))
     if channels > _FEW_CHANNELS:
@@ -90,7 +91,7 @@ def _predict_packed(scores: Array, channels: int, labels: Array) -> None:
 
 
 @inlined
-def _pixel_argmax(scores: Array, x: int) -> Any:
+def _pixel_argmax(scores: HostArray, x: int) -> Any:
     """The last vector overlaps the one before, so none is partial."""
     last = scores.shape[1] - LANES
     best = _stream(scores, (x, 0))
@@ -113,7 +114,7 @@ def _first_largest(scores: Any, channels: Any) -> Any:
 
 
 @helper
-def stretch(scores: Array, before: Array, after: Array, weight: Array, stretched: Array) -> None:
+def stretch(scores: HostArray, before: HostArray, after: HostArray, weight: HostArray, stretched: HostArray) -> None:
     """Blend one source row of `scores` [C, w] into `stretched` [C, W]."""
     for x in range(0, len(weight), LANES):
         stop = min(x + LANES, len(weight))
@@ -138,7 +139,7 @@ def _finite(score: Any) -> Any:
 
 
 @helper
-def predict_between(upper: Array, lower: Array, weight: Any, threshold: float, labels: Array) -> None:
+def predict_between(upper: HostArray, lower: HostArray, weight: Any, threshold: float, labels: HostArray) -> None:
     """Labels for a row that lies `weight` of the way between two stretched rows [C, W]."""
     rest = np.float32(1) - weight
     for x in range(0, len(labels), LANES):

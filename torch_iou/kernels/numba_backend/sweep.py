@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import HostArray
 from ..geometry import coco_box, intersection, ratio
-from ..layout import Array, Curves, Detections, SweepRules, SweepTargets
+from ..sweep_spec import Curves, Detections, SweepRules, SweepTargets
 from . import simd
 from .compiling import helper, inlined, kernel
 from .memory import lowest_bit
@@ -40,7 +41,9 @@ def sweep_detections(detections: Detections, targets: SweepTargets, rules: Sweep
 
 
 @inlined
-def _find_offers(box: Any, table: Array, start: int, stop: int, least: float, offers: Array, overlaps: Array) -> int:
+def _find_offers(
+    box: Any, table: HostArray, start: int, stop: int, least: float, offers: HostArray, overlaps: HostArray
+) -> int:
     """List the targets that overlap `box` enough: the highest overlap first, and the later target on a tie."""
     count = 0
     for x in range(start, stop, LANES):
@@ -64,7 +67,13 @@ def _find_offers(box: Any, table: Array, start: int, stop: int, least: float, of
 
 @helper
 def _choose(
-    offers: Array, overlaps: Array, crowd: Array, counted: Array, thresholds: Array, taken: Array, area: int
+    offers: HostArray,
+    overlaps: HostArray,
+    crowd: HostArray,
+    counted: HostArray,
+    thresholds: HostArray,
+    taken: HostArray,
+    area: int,
 ) -> tuple[Any, Any]:
     """Return, as a bit for each threshold, where the detection takes a target that counts, and where any target."""
     right = matched = np.uint64(0)
@@ -85,12 +94,12 @@ def _choose(
 
 @kernel
 def _sweep(
-    boxes: Array,
-    images: Array,
-    table: Array,
-    target_images: Array,
-    counted: Array,
-    num_counted: Array,
+    boxes: HostArray,
+    images: HostArray,
+    table: HostArray,
+    target_images: HostArray,
+    counted: HostArray,
+    num_counted: HostArray,
     rules: Any,
     curves: Any,
     work: Any,

@@ -1,1 +1,1 @@
-"""Reference kernels. Each takes `xp`, the few array operations that `numpy_backend` and `torch_backend` spell."""
+"""The reference kernels, written once for numpy and torch."""

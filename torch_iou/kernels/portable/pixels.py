@@ -3,43 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from math import nan
 
+from ..api import ArrayOps
+from ..arrays import ArrayT
 from ..axes import blocks
-from ..layout import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES, LARGEST_SCORE, Array, LabelTables, Lookup, Reading
-from .faults import note_extremes
+from ..bad_values import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES
+from ..pixel_spec import LARGEST_SCORE, LabelTables, Lookup, PredictionRule
+from .extremes import note_extremes
 from .resizing import Taps, linear_taps, nearest_sources
 
 Block = tuple[slice, ...]
 
 
 def count_pixels(
-    xp: Any, counts: Array, preds: Array, target: Array, mask: Array | None, tables: LabelTables, reading: Reading
+    xp: ArrayOps[ArrayT],
+    counts: ArrayT,
+    preds: ArrayT,
+    target: ArrayT,
+    mask: ArrayT | None,
+    tables: LabelTables[ArrayT],
+    rule: PredictionRule,
 ) -> None:
-    for block in _blocks(xp, preds, target, reading):
-        predicted = _predict(xp, preds, target.shape, block, reading).reshape(-1)
+    for block in _blocks(xp, preds, target, rule):
+        predicted = _predict(xp, preds, target.shape, block, rule).reshape(-1)
         counted = None if mask is None else mask[block].reshape(-1)
         runs = xp.merge_runs(predicted, xp.widen(target[block]).reshape(-1), counted)
         for (part,) in blocks(runs[0].shape, xp.block_size(target)):
-            _count(xp, counts, tables, *(None if column is None else column[part] for column in runs))
+            counted, lengths = (None if column is None else column[part] for column in runs[2:])
+            _count(xp, counts, tables, runs[0][part], runs[1][part], counted, lengths)
 
 
-def classify_pixels(xp: Any, preds: Array, target: Array, tables: LabelTables, reading: Reading) -> Array:
+def classify_pixels(
+    xp: ArrayOps[ArrayT], preds: ArrayT, target: ArrayT, tables: LabelTables[ArrayT], rule: PredictionRule
+) -> ArrayT:
     """The predicted and true code of each pixel, as [2, *target.shape]."""
     codes = xp.empty((2, *target.shape), "int16", target)
-    for block in _blocks(xp, preds, target, reading):
-        codes[0][block] = _look_up(xp, _predict(xp, preds, target.shape, block, reading), tables.preds)
+    for block in _blocks(xp, preds, target, rule):
+        codes[0][block] = _look_up(xp, _predict(xp, preds, target.shape, block, rule), tables.preds)
         codes[1][block] = _look_up(xp, xp.widen(target[block]), tables.target)
     return codes
 
 
-def _blocks(xp: Any, preds: Array, target: Array, reading: Reading) -> Iterator[Block]:
-    pixel_bytes = 4 * max(preds.shape[1], 8) if reading.scores else max(preds.itemsize, target.itemsize, 2)
+def _blocks(xp: ArrayOps[ArrayT], preds: ArrayT, target: ArrayT, rule: PredictionRule) -> Iterator[Block]:
+    pixel_bytes = 4 * max(preds.shape[1], 8) if rule.scores else max(preds.itemsize, target.itemsize, 2)
     return blocks(target.shape, 32 * xp.block_size(target) // pixel_bytes)
 
 
 def _count(
-    xp: Any, counts: Array, tables: LabelTables, preds: Array, target: Array, mask: Array | None, lengths: Array | None
+    xp: ArrayOps[ArrayT],
+    counts: ArrayT,
+    tables: LabelTables[ArrayT],
+    preds: ArrayT,
+    target: ArrayT,
+    mask: ArrayT | None,
+    lengths: ArrayT | None,
 ) -> None:
     ignored, unknown = tables.num_classes, tables.num_classes + 1
     columns = _look_up(xp, preds, tables.preds)
@@ -52,36 +70,38 @@ def _count(
         note_extremes(xp, counts, BAD_PRED_LABEL, xp.widest_float(preds)[(columns == unknown) & (rows < ignored)])
 
 
-def _look_up(xp: Any, values: Array, lookup: Lookup) -> Array:
+def _look_up(xp: ArrayOps[ArrayT], values: ArrayT, lookup: Lookup[ArrayT]) -> ArrayT:
     if xp.is_float(values):
         values = xp.where((xp.floor(values) == values) & (abs(values) < 2.0**31), values, 2.0**31)
     # A subtraction that wraps round lands far outside the table, as its value does.
     return xp.take_clipped(lookup.table, xp.as_int64(values) - lookup.low)
 
 
-def _predict(xp: Any, preds: Array, shape: tuple[int, ...], block: Block, reading: Reading) -> Array:
+def _predict(xp: ArrayOps[ArrayT], preds: ArrayT, shape: tuple[int, ...], block: Block, rule: PredictionRule) -> ArrayT:
     batch, *window = block
-    first = 2 if reading.scores else 1  # the first spatial axis of preds
-    if reading.resize is None:
-        values = xp.widen(preds[(batch, slice(None), *window) if reading.scores else block])
-    elif reading.resize == "nearest":
+    first = 2 if rule.scores else 1  # the first spatial axis of preds
+    if rule.resize is None:
+        values = xp.widen(preds[(batch, slice(None), *window) if rule.scores else block])
+    elif rule.resize == "nearest":
         values = preds[batch]
         for axis, (size, part) in enumerate(zip(shape[1:], window, strict=True), first):
             values = xp.take(values, nearest_sources(preds.shape[axis], size)[part], axis)
         values = xp.widen(values)
     else:
-        values = _upsample(xp, preds[batch], shape, block, reading.align_corners)
-    if not reading.scores:
+        values = _upsample(xp, preds[batch], shape, block, rule.align_corners)
+    if not rule.scores:
         return values
-    if reading.threshold is None:
+    if rule.threshold is None:
         best, labels = xp.max_and_argmax(values)
     else:
         best = values[:, 0]
-        labels = best > reading.threshold
-    return xp.where(best != best, xp.nan, xp.astype(labels, "float32"))
+        labels = best > rule.threshold
+    return xp.where(best != best, nan, xp.astype(labels, "float32"))
 
 
-def _upsample(xp: Any, scores: Array, shape: tuple[int, ...], block: Block, align_corners: bool) -> Array:
+def _upsample(
+    xp: ArrayOps[ArrayT], scores: ArrayT, shape: tuple[int, ...], block: Block, align_corners: bool
+) -> ArrayT:
     rows, columns = (
         Taps(*(part[block[axis]] for part in linear_taps(scores.shape[axis + 1], shape[axis], align_corners)))
         for axis in (1, 2)
@@ -92,6 +112,6 @@ def _upsample(xp: Any, scores: Array, shape: tuple[int, ...], block: Block, alig
     return _blend(xp, wide, Taps(rows.before - top, rows.after - top, rows.weight[:, None]), 2)
 
 
-def _blend(xp: Any, scores: Array, taps: Taps, axis: int) -> Array:
-    weight = xp.like(taps.weight, scores)
+def _blend(xp: ArrayOps[ArrayT], scores: ArrayT, taps: Taps, axis: int) -> ArrayT:
+    weight = xp.from_host(taps.weight, scores)
     return xp.take(scores, taps.before, axis) * (1 - weight) + xp.take(scores, taps.after, axis) * weight

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..layout import Array
+from ..arrays import HostArray
 
 
 class Taps(NamedTuple):
     """Output i blends sources `before[i]` and `after[i]`, the latter with `weight[i]`."""
 
-    before: Array
-    after: Array
-    weight: Array
+    before: HostArray
+    after: HostArray
+    weight: HostArray
 
 
 def source_step(source_size: int, size: int, align_corners: bool = False) -> float:
@@ -25,7 +25,7 @@ def source_step(source_size: int, size: int, align_corners: bool = False) -> flo
 
 
 @lru_cache(maxsize=64)
-def nearest_sources(source_size: int, size: int) -> Array:
+def nearest_sources(source_size: int, size: int) -> HostArray:
     positions = np.arange(size, dtype=np.float32) * np.float32(source_step(source_size, size))
     return np.minimum(positions.astype(np.int64), source_size - 1)
 

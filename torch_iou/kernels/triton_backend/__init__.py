@@ -1,9 +1,22 @@
 """The CUDA kernels. None makes the host wait, and all write their counts atomically, so streams may share them."""
 
+import triton
+
+if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+    raise ImportError(f"these kernels need Triton 3.6, and this is {triton.__version__}")
+
 from .aligned import match_aligned
-from .headlines import merge_box_batch, merge_pixel_batch
 from .matching import match_boxes
+from .merging import add_counts, merge_box_batch, merge_pixel_batch
 from .overlaps import box_overlaps
 from .pixels import count_pixels
 
-__all__ = ["box_overlaps", "count_pixels", "match_aligned", "match_boxes", "merge_box_batch", "merge_pixel_batch"]
+__all__ = [
+    "add_counts",
+    "box_overlaps",
+    "count_pixels",
+    "match_aligned",
+    "match_boxes",
+    "merge_box_batch",
+    "merge_pixel_batch",
+]

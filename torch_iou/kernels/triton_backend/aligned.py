@@ -3,15 +3,17 @@
 import triton.language as tl
 from torch import Tensor
 
-from ..layout import MatchRules
-from .box_tally import ABSENT, SOUND, read_boxes, row_width, tally_faults, tally_preds, tally_targets
+from ..box_spec import MatchRules
+from .box_tally import ABSENT, SOUND, read_boxes, tally_faults, tally_preds, tally_targets
 from .launching import Launch, kernel, run
-from .shared import XP, geometry
+from .shared import XP, box_spec, geometry
 
 _PAIRS = 512
 
 
-def match_aligned(counts: Tensor, preds: Tensor, target: Tensor, formats: tuple[int, int], rules: MatchRules) -> None:
+def match_aligned(
+    counts: Tensor, preds: Tensor, target: Tensor, formats: tuple[int, int], rules: MatchRules[Tensor]
+) -> None:
     pairs, thresholds = target.shape[0], rules.thresholds
     sides = preds.contiguous(), target.contiguous(), pairs
     arguments = counts, *counts.shape, *sides, thresholds, thresholds.shape[0], *formats, _PAIRS
@@ -41,6 +43,6 @@ def _match_aligned(
     tally_faults(counts, target_status, culprit)
     overlap = geometry.iou(XP, predicted, true)
     overlap = tl.where((pred_status == SOUND) & (target_status == SOUND) & (overlap > 0), overlap, 0.0)
-    row = counts + size - row_width(num_thresholds)  # the last, since these boxes have no class
+    row = counts + size - box_spec.threshold_start(num_thresholds)  # the last, since these boxes have no class
     tally_targets(row, target_status == SOUND, overlap, thresholds, num_thresholds)
     tally_preds(row, pred_status == SOUND, overlap, None, thresholds, num_thresholds)

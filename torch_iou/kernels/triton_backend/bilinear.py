@@ -4,13 +4,13 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..layout import Reading
+from ..pixel_spec import PredictionRule
 from ..portable.resizing import source_step
-from .counting import count_tile
 from .launching import Launch, kernel
 from .ops import widen
+from .runs import count_tile
 from .scores import challenge, verdict
-from .shared import layout
+from .shared import pixel_spec
 
 _WARPS = 4
 _UNROLL = 2
@@ -21,17 +21,17 @@ def _rows_at_once(scale: float) -> int:
 
 
 def bilinear_launch(
-    scores: Tensor, target: Tensor, mask: Tensor | None, reading: Reading, tally: tuple[object, ...]
+    scores: Tensor, target: Tensor, mask: Tensor | None, rule: PredictionRule, tally: tuple[object, ...]
 ) -> Launch:
     batch, channels, source_height, source_width = scores.shape
     _, height, width = target.shape
-    steps = (source_step(*sizes, reading.align_corners) for sizes in ((source_height, height), (source_width, width)))
+    steps = (source_step(*sizes, rule.align_corners) for sizes in ((source_height, height), (source_width, width)))
     strides = *scores.stride(), *target.stride(), *(target if mask is None else mask).stride()
     sizes = source_height, source_width, height, width
     constants = (
         channels,
-        reading.threshold,
-        reading.align_corners,
+        rule.threshold,
+        rule.align_corners,
         _UNROLL,
         _rows_at_once(height / source_height),
         32 * _WARPS,
@@ -66,7 +66,7 @@ def _first_row(
 
 @triton.jit
 def _blend(left: tl.tensor, right: tl.tensor, weight: tl.tensor) -> tl.tensor:
-    limit: tl.constexpr = layout.LARGEST_SCORE
+    limit: tl.constexpr = pixel_spec.LARGEST_SCORE
     a = tl.clamp(tl.load(left).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
     b = tl.clamp(tl.load(right).to(tl.float32), -limit, limit, tl.PropagateNan.ALL)
     return a * (1 - weight) + b * weight

@@ -4,11 +4,11 @@ import triton
 import triton.language as tl
 
 from . import ops
-from .faults import note_extremes
-from .shared import XP, geometry, layout
+from .extremes import note_extremes
+from .shared import XP, bad_values, box_spec, geometry
 
 # What a row turned out to be. The kinds of bad value come first, and each of those up to LOW_SCORE has a count.
-LOW_SCORE = tl.constexpr(layout.LOW_SCORES - layout.EXTREMES)
+LOW_SCORE = box_spec.LOW_SCORE
 CROWD, SOUND, ABSENT = (tl.constexpr(LOW_SCORE.value + step) for step in (1, 2, 3))
 
 
@@ -34,11 +34,11 @@ def read_boxes(
     c, d = load_float(boxes + 2, inside), load_float(boxes + 3, inside)
     x1, y1, x2, y2 = geometry.corners(a, b, c, d, FORMAT)
     total = x1 + y1 + x2 + y2
-    fault: tl.constexpr = layout.BAD_TARGET_BOX if IS_TARGET else layout.BAD_PRED_BOX
+    fault: tl.constexpr = bad_values.BAD_TARGET_BOX if IS_TARGET else bad_values.BAD_PRED_BOX
     status, culprit = charge(status, culprit, ~(tl.abs(total) < float("inf")), fault, total)
     if IS_TARGET:
         shorter_side = tl.minimum(x2 - x1, y2 - y1)
-        status, culprit = charge(status, culprit, shorter_side < 0, layout.INVERTED_TARGET, shorter_side)
+        status, culprit = charge(status, culprit, shorter_side < 0, bad_values.INVERTED_TARGET, shorter_side)
     return geometry.make_box(XP, a, b, c, d, FORMAT), status, culprit
 
 
@@ -46,7 +46,7 @@ def read_boxes(
 def tally_faults(counts: tl.tensor, status: tl.tensor, culprit: tl.tensor) -> None:
     fault = tl.min(status)
     while fault <= LOW_SCORE:
-        _add(counts + layout.EXTREMES + fault, status == fault)
+        _add(counts + bad_values.EXTREMES + fault, status == fault)
         if fault < LOW_SCORE:
             note_extremes(counts, fault, culprit, status == fault)
         fault = tl.min(tl.where(status > fault, status, ABSENT))
@@ -61,21 +61,16 @@ def _add(slots: tl.tensor, amounts: tl.tensor) -> None:
 
 
 @triton.jit
-def row_width(num_thresholds: tl.tensor) -> tl.tensor:
-    return layout.FIXED_COLUMNS + layout.THRESHOLD_COLUMNS * num_thresholds
-
-
-@triton.jit
 def tally_targets(
     row: tl.tensor, sound: tl.tensor, overlap: tl.tensor, thresholds: tl.tensor, num_thresholds: tl.tensor
 ) -> None:
     """`row` points at each box's row of the counts, or at one row for all. `overlap` is 0 for an unmatched box."""
-    fixed_point = (overlap * layout.IOU_UNIT + 0.5).to(tl.int64)
-    _add(row + layout.TARGETS, sound)
-    _add(row + layout.IOU_SUM, fixed_point)
-    _add(row + layout.MATCHED_IOU_SUM, tl.where(overlap >= tl.load(thresholds), fixed_point, 0))
+    fixed_point = (overlap * box_spec.IOU_UNIT + 0.5).to(tl.int64)
+    _add(row + box_spec.TARGETS, sound)
+    _add(row + box_spec.IOU_SUM, fixed_point)
+    _add(row + box_spec.MATCHED_IOU_SUM, tl.where(overlap >= tl.load(thresholds), fixed_point, 0))
     for step in range(num_thresholds):
-        _add(row + row_width(step) + layout.FOUND_TARGETS, overlap >= tl.load(thresholds + step))
+        _add(row + box_spec.threshold_start(step) + box_spec.FOUND_TARGETS, overlap >= tl.load(thresholds + step))
 
 
 @triton.jit
@@ -87,9 +82,12 @@ def tally_preds(
     thresholds: tl.tensor,
     num_thresholds: tl.tensor,
 ) -> None:
-    _add(row + layout.PREDS, sound)
+    _add(row + box_spec.PREDS, sound)
     for step in range(num_thresholds):
         threshold = tl.load(thresholds + step)
-        _add(row + row_width(step) + layout.RIGHT_PREDS, overlap >= threshold)
+        _add(row + box_spec.threshold_start(step) + box_spec.RIGHT_PREDS, overlap >= threshold)
         if in_crowd is not None:
-            _add(row + row_width(step) + layout.EXCUSED_PREDS, (overlap < threshold) & (in_crowd >= threshold))
+            _add(
+                row + box_spec.threshold_start(step) + box_spec.EXCUSED_PREDS,
+                (overlap < threshold) & (in_crowd >= threshold),
+            )

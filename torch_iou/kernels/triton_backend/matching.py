@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from .. import torch_ops
-from ..layout import Boxes, MatchRules
+from ..box_spec import Boxes, MatchRules
 from . import partners
 from .box_tally import (
     ABSENT,
@@ -22,14 +22,13 @@ from .box_tally import (
     charge,
     load_float,
     read_boxes,
-    row_width,
     tally_faults,
     tally_preds,
     tally_targets,
 )
 from .launching import Launch, kernel, run
 from .partners import CHOICES, CHOOSER, GROUP, LABEL, NOBODY, OVERLAP, STATUS, box_at, doubles, integers, is_matched
-from .shared import XP, geometry, layout
+from .shared import XP, bad_values, box_spec, geometry
 
 _READERS = 128
 _FINISHING_WARPS = 8
@@ -40,25 +39,26 @@ def _rounds(most_matches: int) -> int:
     return max(1, most_matches.bit_length() - 5)
 
 
-def match_boxes(counts: Tensor, preds: Boxes, target: Boxes, rules: MatchRules) -> None:
-    images, num_preds = len(preds.starts) - 1, preds.coordinates.shape[0]
-    boxes = num_preds + target.coordinates.shape[0]
+def match_boxes(counts: Tensor, preds: Boxes[Tensor], target: Boxes[Tensor], rules: MatchRules[Tensor]) -> None:
+    images, num_preds = len(preds.starts) - 1, preds.columns["boxes"].shape[0]
+    boxes = num_preds + target.columns["boxes"].shape[0]
     if preds.padded and target.padded:
         most = num_preds // images, (boxes - num_preds) // images
         starts = None
     else:
         host_starts = np.stack([preds.starts, target.starts + num_preds]).astype(np.int32)
         most = (host_starts[:, 1:] - host_starts[:, :-1]).max(1).tolist()
-        starts = torch_ops.like(host_starts, counts)
+        starts = torch_ops.from_host(host_starts, counts)
     batch = counts.new_empty((partners.TABLE_ROWS, boxes), dtype=torch.float64), boxes, starts, images, num_preds
-    columns = [None if part is None else part.contiguous() for side in (preds, target) for part in side[:3]]
+    wanted = (preds, ("boxes", "labels", "scores")), (target, ("boxes", "labels", "iscrowd"))
+    columns = [side.columns[key].contiguous() if key in side.columns else None for side, keys in wanted for key in keys]
     forms = preds.box_format, preds.padded, target.box_format, target.padded
-    reading = *batch, *columns, rules.score_threshold, rules.label_limit, rules.class_agnostic, *forms, _READERS
+    to_read = *batch, *columns, rules.score_threshold, rules.label_limit, rules.class_agnostic, *forms, _READERS
     rounds, thresholds = _rounds(min(most)), rules.thresholds
     tally = counts, *counts.shape, thresholds, thresholds.shape[0], rules.num_classes
     run(
         counts.device,
-        Launch(_read_images, images * -(-max(most) // _READERS), _READERS // 32, reading),
+        Launch(_read_images, images * -(-max(most) // _READERS), _READERS // 32, to_read),
         *(Launch(_choose, boxes, 1, (*batch[:2], number % 2)) for number in range(rounds)),
         Launch(_finish_images, images, _FINISHING_WARPS, (*batch, rounds % 2, *tally, 32 * _FINISHING_WARPS)),
     )
@@ -96,7 +96,7 @@ def _read_side(
         if PADDED:
             status = tl.where(label == -1, ABSENT, status)
         known = (label >= 0) & (label < label_limit) & (tl.floor(label) == label)
-        fault: tl.constexpr = layout.BAD_TARGET_LABEL if IS_TARGET else layout.BAD_PRED_LABEL
+        fault: tl.constexpr = bad_values.BAD_TARGET_LABEL if IS_TARGET else bad_values.BAD_PRED_LABEL
         status, culprit = charge(status, culprit, ~known, fault, label)
     box, status, culprit = read_boxes(side[0] + 4 * row.to(tl.int64), status, culprit, FORMAT, IS_TARGET)
     if side[2] is not None:
@@ -104,7 +104,7 @@ def _read_side(
         if IS_TARGET:
             status, culprit = charge(status, culprit, value != 0, CROWD, culprit)
         else:
-            status, culprit = charge(status, culprit, value != value, layout.BAD_SCORE, value)
+            status, culprit = charge(status, culprit, value != value, bad_values.BAD_SCORE, value)
             status, culprit = charge(status, culprit, value < score_threshold, LOW_SCORE, culprit)
 
     for part in tl.static_range(5):
@@ -224,8 +224,8 @@ def _outcomes(table: tl.tuple, counts: tl.tensor, column: tl.tensor, stop: tl.te
     label = tl.load(integers(table, LABEL) + column, status == SOUND, other=0)
     row = (
         counts
-        + layout.BOX_ROWS
-        + row_width(num_thresholds) * tl.where((label >= 0) & (label < classes), label, classes)
+        + box_spec.BOX_ROWS
+        + box_spec.threshold_start(num_thresholds) * tl.where((label >= 0) & (label < classes), label, classes)
     )
     return status, row, tl.where(status == SOUND, overlap, 0.0)
 

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..layout import OverlapRequest
+from ..box_spec import OverlapRequest
 from .launching import Launch, kernel, run
 from .shared import XP, geometry
 

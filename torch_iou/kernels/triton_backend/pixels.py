@@ -9,13 +9,14 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..axes import Shape, channels_last, fold_axes
-from ..layout import LabelTables, Reading
+from ..arrays import Shape
+from ..axes import channels_last, fold_axes
+from ..pixel_spec import LabelTables, PredictionRule
 from ..portable.resizing import source_step
 from .bilinear import bilinear_launch
-from .counting import count_tile, tally_arguments
 from .launching import Launch, kernel, run
 from .ops import widen
+from .runs import count_tile, tally_arguments
 from .scores import predict_interleaved, predict_planes
 
 
@@ -35,26 +36,31 @@ def _tile(channels: int, interleaved: bool, itemsize: int) -> Tile:
 
 
 def count_pixels(
-    counts: Tensor, preds: Tensor, target: Tensor, mask: Tensor | None, tables: LabelTables, reading: Reading
+    counts: Tensor,
+    preds: Tensor,
+    target: Tensor,
+    mask: Tensor | None,
+    tables: LabelTables[Tensor],
+    rule: PredictionRule,
 ) -> None:
     tally = tally_arguments(counts, tables)
-    if reading.resize == "bilinear":
-        run(counts.device, bilinear_launch(preds, target, mask, reading, tally))
+    if rule.resize == "bilinear":
+        run(counts.device, bilinear_launch(preds, target, mask, rule, tally))
     else:
-        run(counts.device, *_launches(preds, target, mask, reading, tally))
+        run(counts.device, *_launches(preds, target, mask, rule, tally))
 
 
 def _launches(
-    preds: Tensor, target: Tensor, mask: Tensor | None, reading: Reading, tally: tuple[object, ...]
+    preds: Tensor, target: Tensor, mask: Tensor | None, rule: PredictionRule, tally: tuple[object, ...]
 ) -> Iterator[Launch]:
     """One, unless more than four axes are left after folding."""
     # Only sizes and strides are worked out here: a view would cost the host more than the kernel costs the GPU.
     pred_shape, pred_strides = preds.shape, preds.stride()
-    channels, channel_stride = (pred_shape[1], pred_strides[1]) if reading.scores else (0, 0)
-    first = 2 if reading.scores else 1
+    channels, channel_stride = (pred_shape[1], pred_strides[1]) if rule.scores else (0, 0)
+    first = 2 if rule.scores else 1
     strides = pred_strides[:1] + pred_strides[first:], target.stride(), (target if mask is None else mask).stride()
     nearest = None
-    if reading.resize:
+    if rule.resize:
         gap = 4 - target.ndim
         shape: Shape = (target.shape[0], *(1,) * gap, *target.shape[1:])
         folded = tuple((steps[0], *(0,) * gap, *steps[1:]) for steps in strides)
@@ -63,19 +69,19 @@ def _launches(
     else:
         order, shape, folded = fold_axes(target.shape, strides, 4)
     if len(shape) > 4:
-        preds = preds.permute(channels_last(order) if reading.scores else order)
+        preds = preds.permute(channels_last(order) if rule.scores else order)
         preds = preds.reshape(*shape, *preds.shape[target.ndim :])
         target = target.permute(order).reshape(shape)
         mask = None if mask is None else mask.permute(order).reshape(shape)
         for index in itertools.product(*map(range, shape[:-4])):
-            predicted = preds[index].movedim(-1, 1) if reading.scores else preds[index]
-            yield from _launches(predicted, target[index], None if mask is None else mask[index], reading, tally)
+            predicted = preds[index].movedim(-1, 1) if rule.scores else preds[index]
+            yield from _launches(predicted, target[index], None if mask is None else mask[index], rule, tally)
         return
 
     pixels, warps, sharers, unroll = _tile(channels, channel_stride == 1, preds.itemsize)
     rows, width = math.prod(shape[:3]), shape[3]
     columns = pixels if rows == 1 or width >= 8 * pixels else min(pixels, 128)
-    constants = channels, reading.threshold, sharers, unroll, pixels // columns, columns, min(pixels, 32 * warps)
+    constants = channels, rule.threshold, sharers, unroll, pixels // columns, columns, min(pixels, 32 * warps)
     arguments = preds, target, mask, rows, *shape[1:], *folded, channel_stride, nearest, *constants, *tally
     yield Launch(_count_pixels, -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
 

@@ -1,28 +1,41 @@
-"""`geometry` and `layout`, as Triton kernels can use them."""
+"""The modules that all backends share, as Triton kernels can use them."""
 
 from __future__ import annotations
 
+import ast
 from types import FunctionType, ModuleType
 from typing import Any
 
 import triton
 import triton.language as tl
 
-from .. import geometry as plain_geometry
-from .. import layout as plain_layout
+from .. import bad_values as _bad_values
+from .. import box_spec as _box_spec
+from .. import geometry as _geometry
+from .. import pixel_spec as _pixel_spec
 from . import ops
+
+
+class _Unannotated(triton.JITFunction):  # type: ignore[misc]
+    """Triton would evaluate the annotations, which are of other types than its own."""
+
+    def parse(self) -> Any:
+        tree = super().parse()
+        for node in ast.walk(tree):
+            if isinstance(node, ast.arg):
+                node.annotation = None
+        tree.body[0].returns = None
+        return tree
 
 
 def _for_triton(source: ModuleType) -> Any:
     """A twin of a module, in which numbers are compile-time constants and functions are Triton functions."""
     twin = ModuleType(f"{source.__name__}_triton")
-    names = vars(twin)
-    names.update(tl=tl, Any=tl.constexpr, Array=tl.tensor, Box=tl.tuple, int=tl.constexpr)  # Triton reads annotations
     for name, value in vars(source).items():
         if isinstance(value, int | float):
-            names[name] = tl.constexpr(value)
+            setattr(twin, name, tl.constexpr(value))
         elif isinstance(value, FunctionType) and value.__module__ == source.__name__:
-            names[name] = triton.jit(FunctionType(value.__code__, names, name))
+            setattr(twin, name, _Unannotated(FunctionType(value.__code__, vars(twin), name)))
     return twin
 
 
@@ -33,5 +46,4 @@ def _as_argument(source: ModuleType) -> Any:
 
 
 XP = _as_argument(ops)
-geometry = _for_triton(plain_geometry)
-layout = _for_triton(plain_layout)
+bad_values, box_spec, geometry, pixel_spec = map(_for_triton, (_bad_values, _box_spec, _geometry, _pixel_spec))

@@ -1,0 +1,186 @@
+"""Checking users' boxes, and laying them end to end as `Boxes`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+
+from ...kernels.arrays import ArrayT, Shape
+from ...kernels.box_spec import Boxes
+from ..dtypes import dtype_name
+from ..limits import MAX_BOXES_PER_IMAGE
+from ..workspace import Workspace
+from .options import format_code
+
+BOX_KEYS = ("boxes", "labels", "scores", "iscrowd", "area")  # all that a metric reads of an image
+Image: TypeAlias = Mapping[str, object]
+# The columns to read beside the boxes, each with what stands in where an image lacks it. None makes it required.
+Wanted: TypeAlias = Mapping[str, float | None]
+
+
+def check_coordinates(shape: Shape, dtype: object, name: str) -> Shape:
+    """Return the shape as [..., 4], where an empty list is no boxes."""
+    if shape[-1:] != (4,) and shape != (0,):
+        raise ValueError(f"{name} must have shape [..., 4], not {list(shape)}.")
+    if dtype_name(dtype) == "bool":
+        raise ValueError(f"{name} must hold coordinates, but its dtype is bool.")
+    return (0, 4) if shape == (0,) else tuple(shape)
+
+
+def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str) -> ArrayT:
+    array = workspace.convert(boxes)
+    shape = check_coordinates(array.shape, array.dtype, name)
+    return array if array.shape == shape else array.reshape(shape)
+
+
+def holds_images(batch: object) -> TypeGuard[Image | Sequence[Image]]:
+    """Whether this is a list of images or a padded batch, and not bare boxes."""
+    if isinstance(batch, list | tuple):
+        return not batch or isinstance(batch[0], Mapping)
+    return isinstance(batch, Mapping)
+
+
+def read_images(
+    workspace: Workspace[ArrayT], batch: Sequence[object], formats: Sequence[str | None], wanted: Sequence[Wanted]
+) -> tuple[Boxes[ArrayT], Boxes[ArrayT]]:
+    """Each argument but the first is a (preds, target) pair."""
+    preds = _read_side(workspace, "preds", batch[0], formats[0], wanted[0])
+    target = _read_side(workspace, "target", batch[1], formats[1], wanted[1])
+    if len(preds.starts) != len(target.starts):
+        raise ValueError(f"The numbers of images differ: {len(preds.sizes)} in preds, {len(target.sizes)} in target.")
+    return preds, target
+
+
+def read_aligned(
+    workspace: Workspace[ArrayT], preds: object, target: object, formats: Sequence[str | None]
+) -> tuple[ArrayT, ArrayT, tuple[int, int]]:
+    """Both sides as [N, 4], and their formats."""
+    if any(isinstance(side, list | tuple) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
+        raise ValueError("A list of images needs a dict for each, with boxes and labels, not the boxes alone.")
+    predicted, true = _coordinates(workspace, preds, "preds"), _coordinates(workspace, target, "target")
+    if predicted.shape != true.shape:
+        raise ValueError(
+            f"Bare boxes are compared row by row, but preds has shape {list(predicted.shape)} and target has shape "
+            f"{list(true.shape)}. To have boxes matched, pass a list with a dict of boxes and labels for each image."
+        )
+    codes = _shared_format("preds", [preds], formats[0]), _shared_format("target", [target], formats[1])
+    return predicted.reshape(-1, 4), true.reshape(-1, 4), codes
+
+
+def _read_side(
+    workspace: Workspace[ArrayT], side: str, batch: object, box_format: str | None, wanted: Wanted
+) -> Boxes[ArrayT]:
+    if not holds_images(batch):
+        raise ValueError(
+            f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors."
+        )
+    if isinstance(batch, Mapping):
+        boxes = _read_padded(workspace, side, batch, box_format, wanted)
+    else:
+        boxes = _read_list(workspace, side, batch, box_format, wanted)
+    if boxes.starts[-1] > MAX_BOXES_PER_IMAGE and (most := boxes.sizes.max()) > MAX_BOXES_PER_IMAGE:
+        raise ValueError(f"{side} has {most:,} boxes in one image; the limit is {MAX_BOXES_PER_IMAGE:,}.")
+    for values in boxes.columns.values():
+        dtype_name(values.dtype)
+    return boxes
+
+
+def _shared_format(side: str, parts: Sequence[object], box_format: str | None) -> int:
+    formats = {getattr(part, "format", box_format) for part in parts}  # a torchvision BoundingBoxes brings its own
+    if None in formats:
+        raise ValueError(
+            f"Pass box_format to say how the boxes of {side} are written: "
+            "'xyxy' (corners), 'xywh' (COCO) or 'cxcywh' (YOLO)."
+        )
+    codes = {format_code(name) for name in formats}
+    if len(codes) > 1:
+        raise ValueError(f"The images of {side} have boxes in different formats.")
+    return codes.pop() if codes else 0
+
+
+def _missing(name: str, key: str, image: object) -> ValueError:
+    held = (
+        f"its keys are {list(image)}" if isinstance(image, Mapping) else f"it is a {type(image).__name__}, not a dict"
+    )
+    return ValueError(f"{name} has no {key!r}: {held}.")
+
+
+def _read_padded(
+    workspace: Workspace[ArrayT], side: str, batch: Image, box_format: str | None, wanted: Wanted
+) -> Boxes[ArrayT]:
+    for key in ("boxes", "labels", *(key for key, fill in wanted.items() if fill is None)):
+        if batch.get(key) is None:
+            raise _missing(side, key, batch)
+    coordinates = _coordinates(workspace, batch["boxes"], f"{side}['boxes']")
+    if coordinates.ndim != 3:
+        raise ValueError(
+            f"{side} is one dict, so its boxes must be padded [B, N, 4], not {list(coordinates.shape)}. "
+            "Put a single image in a list."
+        )
+    images, size, _ = coordinates.shape
+    columns: dict[str, ArrayT] = {"boxes": coordinates.reshape(-1, 4)}
+    for key in wanted:
+        if batch.get(key) is not None:
+            values = workspace.convert(batch[key])
+            if values.shape != (images, size):
+                raise ValueError(f"{side}[{key!r}] must have shape {[images, size]}, not {list(values.shape)}.")
+            columns[key] = values.reshape(-1)
+    starts = np.arange(images + 1, dtype=np.int64) * size
+    return Boxes(starts, columns, _shared_format(side, [batch["boxes"]], box_format), padded=True)
+
+
+def _shape(values: object) -> Shape:
+    shape: Shape | None = getattr(values, "shape", None)
+    return np.asarray(values).shape if shape is None else shape
+
+
+def _read_list(
+    workspace: Workspace[ArrayT], side: str, batch: Sequence[Image], box_format: str | None, wanted: Wanted
+) -> Boxes[ArrayT]:
+    sizes: list[int] = []
+    parts = []
+    for index, image in enumerate(batch):
+        boxes = image.get("boxes") if hasattr(image, "get") else None
+        if boxes is None:
+            raise _missing(f"{side}[{index}]", "boxes", image)
+        match _shape(boxes):
+            case (size, 4) if size:
+                sizes.append(size)
+                parts.append(boxes)
+            case shape if 0 in shape:  # an empty part may have any dtype and rank, and must not sway the others
+                sizes.append(0)
+                if (labels := image.get("labels")) is not None and 0 not in _shape(labels):
+                    raise ValueError(f"{side}[{index}] has labels but no boxes.")
+            case shape:
+                raise ValueError(f"{side}[{index}]['boxes'] must have shape [N, 4], not {list(shape)}.")
+    starts, code = np.array([0, *accumulate(sizes)], np.int64), _shared_format(side, parts, box_format)
+    if not parts:
+        return Boxes(starts, {"boxes": workspace.convert(np.empty((0, 4), np.float32))}, code)
+    columns = {"boxes": _coordinates(workspace, workspace.join(parts), f"The boxes of {side}")}
+    for key, fill in wanted.items():
+        if fill is None or any(image.get(key) is not None for image in batch):
+            columns[key] = workspace.join(_column_parts(side, batch, sizes, key, fill))
+    return Boxes(starts, columns, code)
+
+
+def _column_parts(
+    side: str, batch: Sequence[Image], sizes: Sequence[int], key: str, fill: float | None
+) -> list[object]:
+    parts = []
+    for index, size in enumerate(sizes):
+        if not size:
+            continue
+        part = batch[index].get(key)
+        if part is None:
+            if fill is None:
+                raise _missing(f"{side}[{index}]", key, batch[index])
+            part = np.full(size, fill, np.float32)
+        elif _shape(part) != (size,):
+            raise ValueError(
+                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], not {list(_shape(part))}."
+            )
+        parts.append(part)
+    return parts

@@ -1,0 +1,93 @@
+"""The options of `BoxIoU` and `BoxMAP`."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..checks import ClassNames, as_list, checked_names, one_of, real_number, whole_number
+from ..limits import MAX_BOX_CLASSES, MAX_IOU_THRESHOLDS
+from ..options import Options
+
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")  # in the order of the kernels' codes
+COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+
+
+def format_code(box_format: object) -> int:
+    """For a name or a torchvision `BoundingBoxFormat`."""
+    name = box_format.name.lower() if hasattr(box_format, "name") else box_format
+    return BOX_FORMATS.index(one_of("box_format", name, BOX_FORMATS))
+
+
+def checked_formats(box_format: object) -> list[str | None]:
+    """The formats of predictions and targets."""
+    formats = as_list(box_format) or [None]
+    if len(formats) > 2:
+        raise ValueError(f"box_format must be one format or a (preds, target) pair, not {box_format!r}.")
+    return [None if name is None else BOX_FORMATS[format_code(name)] for name in (formats[0], formats[-1])]
+
+
+def _checked_thresholds(values: object) -> list[float]:
+    thresholds = [real_number("iou_thresholds", value) for value in as_list(values)]
+    if not 1 <= len(thresholds) <= MAX_IOU_THRESHOLDS or not all(0 < value <= 1 for value in thresholds):
+        raise ValueError(
+            f"iou_thresholds must be 1 to {MAX_IOU_THRESHOLDS} numbers above 0 and at most 1, not {values!r}."
+        )
+    if len(set(thresholds)) < len(thresholds):
+        raise ValueError(f"iou_thresholds repeats a value: {values!r}.")
+    return thresholds
+
+
+@dataclass(frozen=True)
+class BoxOptions(Options):
+    num_classes: int | None = None
+    _: KW_ONLY
+    box_format: BoxFormat | tuple[BoxFormat, BoxFormat] | None = None
+    class_names: ClassNames | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names, count = checked_names(self.class_names, None), self.num_classes
+        if count is not None or names is not None:
+            count = whole_number("num_classes", len(names or ()) if count is None else count, 1, MAX_BOX_CLASSES)
+        self._keep(
+            num_classes=count, box_format=checked_formats(self.box_format), class_names=checked_names(names, count)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoxIoUOptions(BoxOptions):
+    metric = "BoxIoU"
+
+    iou_thresholds: float | Iterable[float] = (0.5, 0.75)
+    score_threshold: float = 0.25
+    class_agnostic: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._keep(
+            iou_thresholds=_checked_thresholds(self.iou_thresholds),
+            score_threshold=real_number("score_threshold", self.score_threshold),
+            class_agnostic=bool(self.class_agnostic),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoxMAPOptions(BoxOptions):
+    metric = "BoxMAP"
+
+    iou_thresholds: float | Iterable[float] | None = None
+    max_detections: Iterable[int] = (1, 10, 100)
+    headline: str = "mean_ap"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        caps = [whole_number("max_detections", cap, 1, 2**31 - 1) for cap in as_list(self.max_detections)]
+        if len(caps) != 3 or not caps[0] < caps[1] < caps[2]:
+            raise ValueError(
+                f"max_detections must be three rising caps, such as (1, 10, 100), not {self.max_detections!r}."
+            )
+        thresholds = _checked_thresholds(COCO_THRESHOLDS if self.iou_thresholds is None else self.iou_thresholds)
+        self._keep(iou_thresholds=sorted(thresholds), max_detections=caps)

@@ -1,0 +1,6 @@
+"""Scoring label maps."""
+
+from .options import SegmentationOptions
+from .scorer import SegmentationScorer
+
+__all__ = ["SegmentationOptions", "SegmentationScorer"]

@@ -1,0 +1,29 @@
+"""Explaining the unknown values that were counted."""
+
+from __future__ import annotations
+
+from ..messages import BadValues, counted
+from .options import SegmentationOptions
+
+
+def explain_unknown(options: SegmentationOptions, side: str, values: BadValues) -> str:
+    map_name, is_mapped = ("target_map", options.target_map) if side == "target" else ("pred_map", options.pred_map)
+    last = options.num_classes - 1
+    if values.has_nan:
+        advice = "Check whether the model has diverged." if side == "preds" else "Replace NaN with an ignore_index."
+    elif not values.are_whole and side == "target":
+        advice = "Labels are whole numbers: resize masks with nearest-neighbour sampling, and do not scale them."
+    elif not values.are_whole:
+        advice = (
+            "Labels are whole numbers. For one score a pixel, pass num_classes=2 and threshold=0.5 for "
+            "probabilities or threshold=0 for logits; otherwise pass scores as [B, C, ...]."
+        )
+    elif is_mapped:
+        advice = f"{map_name} must list every stored value; send those that do not count to None."
+    elif values.low == values.high:
+        advice = f"The classes are 0 to {last}. If it marks unlabelled pixels, pass ignore_index={values}."
+        if values.low == 255 and options.num_classes == 2:
+            advice += f" If it is the foreground, pass {map_name}={{0: 0, 255: 1}}."
+    else:
+        advice = f"The classes are 0 to {last}. Check num_classes, or pass ignore_index or {map_name}."
+    return f"{side} holds {counted(values.total, 'pixel')} of unknown value ({values}). {advice}"

@@ -1,0 +1,66 @@
+"""The numpy and torch backends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Generic
+
+from .. import numpy_ops
+from ..api import ArrayOps, HostKernels
+from ..arrays import ArrayT, HostArray
+from ..box_spec import Boxes, MatchRules, OverlapRequest
+from ..pixel_spec import LabelTables, PredictionRule
+from . import matching, merging, overlaps, pixels, sweep
+
+
+def _first_copy(counts: ArrayT) -> ArrayT:
+    return counts if counts.ndim == 1 else counts[0]
+
+
+class PortableKernels(Generic[ArrayT]):
+    def __init__(self, xp: ArrayOps[ArrayT]) -> None:
+        self._xp: ArrayOps[ArrayT] = xp
+
+    @contextmanager
+    def _writing(self, counts: ArrayT) -> Iterator[ArrayT]:
+        with numpy_ops.quietly(), merging.all_or_nothing(self._xp, _first_copy(counts)) as batch:
+            yield batch
+
+    def count_pixels(
+        self,
+        counts: ArrayT,
+        preds: ArrayT,
+        target: ArrayT,
+        mask: ArrayT | None,
+        tables: LabelTables[ArrayT],
+        rule: PredictionRule,
+    ) -> None:
+        with self._writing(counts) as batch:
+            pixels.count_pixels(self._xp, batch, preds, target, mask, tables, rule)
+
+    def box_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: OverlapRequest) -> ArrayT:
+        with numpy_ops.quietly():
+            return overlaps.box_overlaps(self._xp, boxes1, boxes2, request)
+
+    def match_boxes(
+        self, counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT], rules: MatchRules[ArrayT]
+    ) -> None:
+        with self._writing(counts) as batch:
+            matching.match_boxes(self._xp, batch, preds, target, rules)
+
+    def match_aligned(
+        self, counts: ArrayT, preds: ArrayT, target: ArrayT, formats: tuple[int, int], rules: MatchRules[ArrayT]
+    ) -> None:
+        with self._writing(counts) as batch:
+            matching.match_aligned(self._xp, batch, preds, target, formats, rules)
+
+    def add_counts(self, counts: ArrayT, batch: ArrayT, maxed: int) -> None:
+        merging.add_counts(self._xp, _first_copy(counts), merging.fold_copies(self._xp, batch, maxed), maxed)
+
+
+class _NumpyKernels(PortableKernels[HostArray]):
+    sweep_detections = staticmethod(sweep.sweep_detections)
+
+
+NUMPY_KERNELS: HostKernels = _NumpyKernels(numpy_ops)
