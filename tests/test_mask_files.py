@@ -405,3 +405,8 @@ def test_presets_are_consistent(name):
     assert {len(preset.raw_ids), len(preset.colours)} <= {0, len(preset.names)}
     assert len(preset.colour_map()) == sum(map(len, [*preset.colours, preset.ignored_colours]))
     assert len(preset.raw_map()) == len(preset.raw_ids) + len(preset.raw_ignored)
+
+
+def test_arrays_are_no_files():
+    with pytest.raises(TypeError, match="For arrays, use a metric"):
+        score_masks([PREDS], [TARGET], num_classes=3)

@@ -268,3 +268,65 @@ def test_nifti_on_another_grid_or_without_nibabel(nibabel, monkeypatch):
     assert run("seg", target="t", pred="t", num_classes=4, html="page.html")[0] == 0
     monkeypatch.setitem(sys.modules, "nibabel", None)
     assert "torch_iou[nifti]" in refusal("seg", **FOLDERS, num_classes=4)
+
+
+def placed(*transform):
+    return {"crs": "EPSG:4326", "transform": pytest.importorskip("rasterio").Affine(*transform)}
+
+
+@pytest.mark.parametrize("kind", ["internal", "beside", "overviews", "colours", "alpha", "lerc"])
+@pytest.mark.parametrize("under", [0, 200])
+def test_the_pixels_that_a_geotiff_masks_are_no_class(kind, under, files):
+    shown = np.ones(TARGET.shape, bool)
+    shown[:20, 30:] = False
+    values = np.where(shown, TARGET, under).astype(np.uint8)
+    files({"p/a.png": PREDS, "t/.keep": "", "c.txt": COLOUR_FILE})
+    with pytest.importorskip("rasterio").Env(GDAL_TIFF_INTERNAL_MASK=kind != "beside"):
+        if kind == "alpha":
+            geotiff("t/a.tif", np.stack([values, shown * np.uint8(255)]), alpha="yes", **placed(1, 0, 5, 0, -1, 50))
+        elif kind == "lerc":
+            tiles = {"tiled": True, "blockxsize": 32, "blockysize": 32}
+            geotiff("t/a.tif", np.where(shown, values, np.float32("nan")), compress="lerc_deflate", **tiles)
+        else:
+            bands = np.where(shown, COLOURS.T[:, TARGET], values) if kind == "colours" else values
+            levels = [2] if kind == "overviews" else []
+            geotiff("t/a.tif", bands, lambda file: (file.write_mask(shown), file.build_overviews(levels)))
+    result = scored("seg", **FOLDERS, classes="c.txt")
+    assert (result["confusion"], result["ignored_pixels"]) == (counts(PREDS[shown], TARGET[shown]), 680)
+    assert "with a mask" in notes(result)
+    assert "passed over" not in notes(result)
+    assert sum(scored("seg", target="p", pred="t", classes="c.txt")["unassigned"]) == 680
+
+
+def test_a_mask_of_a_nodata_value_that_is_a_class_hides_nothing(files):
+    files({"p.png": PREDS})
+    geotiff("t.tif", TARGET, lambda file: file.write_mask(TARGET > 0), nodata=0)
+    assert scored("seg", target="t.tif", pred="p.png", num_classes=4)["confusion"] == CONFUSION
+
+
+@pytest.mark.parametrize("nodata", [-9999, np.nan, None])
+def test_scores_with_no_data_are_misses(nodata, files):
+    scores = np.eye(4, dtype="f4")[:, PREDS] * 0.7
+    scores[:, :8] = nodata or 0
+    files({"t.png": TARGET})
+    geotiff("p.tif", scores, lambda file: nodata or file.write_mask(scores.any(0)), nodata=nodata)
+    result = scored("seg", target="t.png", pred="p.tif", num_classes=4)
+    assert (result["confusion"], sum(result["unassigned"])) == (counts(PREDS[8:], TARGET[8:]), 512)
+    assert "4 channels" in refusal("seg", target="t.png", pred="p.tif", num_classes=5)
+
+
+def test_geotiffs_whose_rows_run_opposite_ways_are_refused(files):
+    geotiff("t.tif", TARGET, **placed(1, 0, 5, 0, -1, 50))
+    geotiff("p.tif", PREDS, **placed(1, 0, 5, 0, -1, 50))
+    geotiff("south_up.tif", PREDS[::-1], **placed(1, 0, 5, 0, 1, 2))
+    assert scored("seg", target="t.tif", pred="p.tif", num_classes=4)["confusion"] == CONFUSION
+    assert "opposite order" in refusal("seg", target="t.tif", pred="south_up.tif", num_classes=4)
+
+
+def test_an_ignored_255_that_may_be_the_foreground(files):
+    true, guessed = TARGET // 2, PREDS // 2
+    files({"t.png": true * 255, "p.png": guessed})
+    options = {"target": "t.png", "pred": "p.png", "num_classes": 2}
+    assert "leave out --ignore-index" in refusal("seg", **options, ignore_index=255)
+    assert scored("seg", **options)["confusion"] == counts(guessed, true, 2)
+    assert followed("--target-encoding index", "seg", **options, ignore_index=255)["ignored_pixels"] == true.sum()

@@ -85,7 +85,11 @@ def find_files(root: PathLike, extensions: Collection[str], outside: PathLike | 
 def one_or_many(paths: Paths, side: str) -> Path | list[str]:
     if isinstance(paths, str | os.PathLike):
         return Path(paths)
-    if not (files := [str(os.fspath(path)) for path in paths]):
+    try:
+        files = [str(os.fspath(path)) for path in paths]
+    except TypeError:
+        raise TypeError(f"The {side} side must be a path or a list of paths. For arrays, use a metric.") from None
+    if not files:
         raise ValueError(f"The list of {side} files is empty.")
     return files
 

@@ -12,8 +12,8 @@ from ..options import option
 from ..workers import results_of
 from .candidates import Candidates, spelling
 from .decoding import read_mask, read_palette
-from .encodings import Colours, Encoding, Threshold, is_nodata
-from .mask import Mask, Palette
+from .encodings import Colours, Encoding, Threshold
+from .mask import Mask, Palette, is_nodata
 from .palettes import IndexEvidence, refuse_indices, renumbering, worth_trying
 from .runs import distinct
 from .sources import Pairing
@@ -124,7 +124,8 @@ def _survey(
         found = []
         for path in some:
             with suppress(ValueError, OSError):
-                found.append((path, fact_of(read_mask(path))))
+                if (mask := read_mask(path)).hidden is None or not mask.hidden.all():
+                    found.append((path, fact_of(mask)))
         return found
 
     for path in paths[:_FILES_PER_TASK]:

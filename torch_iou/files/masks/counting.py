@@ -77,6 +77,7 @@ class PairCounter:
         if by_value and volumes[0].shape[-3:] == volumes[1].shape:  # only then do both sides fit that reading
             guessed, true = volumes
         try:
+            _check_row_order(true, guessed)
             guessed = on_grid_of(true, guessed)
         except (ValueError, TypeError) as error:
             raise ValueError(f"{pair.pred} does not fit {pair.target}: {error}.") from None
@@ -108,6 +109,7 @@ class PairCounter:
                 f"The sizes differ: {preds.path} is {_size(preds)} and {target.path} is {_size(target)}. "
                 f"To scale predictions to their targets, pass {option('resize', 'nearest')}."
             )
+        guessed = preds.mask.values
         are_scores = guessed.ndim == true.ndim + 1 and guessed.dtype.kind == "f"
         if are_scores and len(guessed) != classes and preds.choice.encoding.name not in ("map", "raw"):
             raise ValueError(
@@ -134,9 +136,20 @@ class PairCounter:
 
 def _file(side: str, path: str, choice: Choice, mask: Mask) -> _File:
     try:
-        return _File(side, path, choice, mask, choice.encoding.stored(mask))
+        stored = choice.encoding.stored(mask)
     except ValueError as error:
         raise ValueError(f"{path} cannot be scored: {error}.") from None
+    if side == "pred" and mask.hidden is not None and stored.values.ndim == 3 and stored.values.dtype.kind == "f":
+        best = np.where(np.isnan(stored.values).any(0), np.nan, stored.values.argmax(0))  # a score cannot say "none"
+        stored = Stored(best)
+    return _File(side, path, choice, mask, stored.without(mask.hidden))
+
+
+def _check_row_order(target: Mask, preds: Mask) -> None:
+    if target.northings and preds.northings:
+        first, last = target.northings
+        if np.abs(np.subtract(preds.northings, (last, first))).max() < abs(last - first) / 4:
+            raise ValueError("its rows cover the same ground in the opposite order. Resample it to the target's grid")
 
 
 def _looks_one_hot(values: Pixels, classes: int) -> bool:
@@ -148,8 +161,8 @@ def _looks_one_hot(values: Pixels, classes: int) -> bool:
 
 
 def _notes(file: _File) -> list[str]:
-    files, (nodata, extra) = "Targets" if file.side == "target" else "Predictions", (file.mask.nodata, file.mask.note)
-    notes = [f"{files} with {extra}, which is passed over"] if extra else []
+    files, nodata = "Targets" if file.side == "target" else "Predictions", file.mask.nodata
+    notes = [] if file.mask.hidden is None else [f"{files} with a mask, whose hidden pixels are no class"]
     if nodata is not None and not file.mask.coloured:
         swatch = file.mask._replace(values=np.array([nodata if file.mask.palette is None else int(nodata)]))
         is_class = (file.choice.encoding.meanings(swatch) or [None])[0] is not None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, cast
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from ...core.segmentation.labels import Destinations
 from ..options import option
 from ..text import some_of
-from .mask import Mask, Pixels, shown_colours
+from .mask import Mask, Pixels, is_nodata, shown_colours
 from .runs import GREY, distinct, translate
 
 _VOID = 1 << 20  # stands for a nodata value that no lookup table can hold, such as NaN
@@ -22,6 +21,11 @@ _VOID = 1 << 20  # stands for a nodata value that no lookup table can hold, such
 class Stored(NamedTuple):
     values: Pixels  # for an encoding's table to look up
     void: int | None = None  # a further value that this file ignores
+
+    def without(self, pixels: NDArray[np.bool_] | None) -> Stored:
+        """With those pixels ignored too."""
+        void = _VOID if self.void is None else self.void
+        return self if pixels is None else Stored(np.where(pixels, np.int32(void), self.values), void)
 
 
 @dataclass(frozen=True)
@@ -41,18 +45,14 @@ class Encoding:
             )
         values, nodata = self.levels(mask), mask.nodata
         if nodata is not None and mask.palette is not None and values is not mask.values:
-            return self._without_palette_nodata(mask, values)
+            return Stored(values).without((mask.values == nodata) & ~np.isin(values, list(self.table)))
         if nodata is None or nodata in self.table:
             return Stored(values)
         if nodata.is_integer() and abs(nodata) < _VOID:
             return Stored(values, int(nodata))
         if values.dtype.kind != "f" and values.itemsize < 4:  # they cannot hold it
             return Stored(values)
-        return Stored(np.where(is_nodata(values, nodata), np.int32(_VOID), values), _VOID)
-
-    def _without_palette_nodata(self, mask: Mask, levels: Pixels) -> Stored:
-        missing = (mask.values == mask.nodata) & ~np.isin(levels, list(self.table))
-        return Stored(np.where(missing, np.int32(_VOID), levels), _VOID)
+        return Stored(values).without(is_nodata(values, nodata))
 
     def levels(self, mask: Mask) -> Pixels:
         """One number for each pixel."""
@@ -81,10 +81,6 @@ class Encoding:
             return "value NaN" if np.isnan(values).any() else f"value (from {values.min():.7g} to {values.max():.7g})"
         found = distinct(Mask(values))[:100_000].tolist()
         return "value " + some_of(int(value) for value in found if value not in self.table and value != void)
-
-
-def is_nodata(values: Pixels, nodata: float) -> NDArray[np.bool_]:
-    return np.asarray(np.isnan(values) if math.isnan(nodata) else values == nodata)
 
 
 def _grey_level(colours: NDArray[np.int32]) -> Pixels:

@@ -27,7 +27,8 @@ class Mask(NamedTuple):
     is_volume: bool = False  # by the file's own word, so that no axis holds channels
     nodata: float | None = None
     affine: Floats | None = None  # [4, 4]: from voxels to space
-    note: str = ""  # on what the file holds besides
+    northings: tuple[float, float] | None = None  # of a GeoTIFF's first and last edge, in the order of its rows
+    hidden: NDArray[np.bool_] | None = None  # [H, W]: the pixels that the file's own mask says hold no data
     slice_axis: int | None = None  # of an array whose colours may be a volume's slices: the axis that it had them on
 
     @property
@@ -48,6 +49,10 @@ def palette_of(colours: ArrayLike) -> Palette:
 
 def shown_colours(palette: Palette, indices: Pixels) -> NDArray[np.int32]:
     return np.array([*palette, 0], np.int32).take(indices.astype(np.intp), mode="clip")
+
+
+def is_nodata(values: Pixels, nodata: float) -> NDArray[np.bool_]:
+    return np.asarray(np.isnan(values) if math.isnan(nodata) else values == nodata)
 
 
 def check_pixels(shape: Sequence[int]) -> None:

@@ -156,7 +156,14 @@ def score_masks(
             if progress and sys.stderr and sys.stderr.isatty()
             else tallies
         )
-        return _report(counter, pairing, shown, known.notes)
+        report = _report(counter, pairing, shown, known.notes)
+    may_be_binary = len(known.names) == 2 and 255 in rules.ignored and not counter.targets_are_labels
+    if may_be_binary and report.ignored_pixels and not report.support[1]:
+        raise ValueError(
+            f"The targets hold no class 1, so the ignored 255 may be their foreground. If so, leave out "
+            f"{option('ignore_index')}; otherwise pass {option('target_encoding', 'index')}."
+        )
+    return report
 
 
 def _classes(

@@ -83,10 +83,11 @@ def pair_masks(preds: Source, target: Source, suffixes: Mapping[str, str]) -> Pa
                 f"{predicted[found[0]].path} fits several targets: {some_of(several)}. {_choosing(several, 'target')}"
             )
         unpaired.append(Skipped(str(name), reason))
+    beside = {entry.path + ".msk" for entry in (*true, *predicted) if extension(entry.path) in (".tif", ".tiff")}
     notes = [
         f"Target: {target}. Predictions: {preds}.{how}",
-        *passed_over(left_out, target),
-        *passed_over(others, preds),
+        *passed_over([path for path in left_out if path not in beside], target),
+        *passed_over([path for path in others if path not in beside], preds),
     ]
     if spare := [str(entry.name) for index, entry in enumerate(predicted) if index not in claims]:
         notes.append(f"Predictions with no target, left out: {len(spare):,} ({some_of(spare)}).")
@@ -110,7 +111,8 @@ def _matches(
         if not (target.is_list and preds.is_list and len(true) == len(predicted)):
             raise ValueError(
                 f"No name in {target} ({some_of(wanted)}) fits one in {preds} ({some_of(offered)}). If the names end "
-                f"differently, pass {option('target_suffix')} and {option('pred_suffix')}."
+                f"differently, pass {option('target_suffix')} and {option('pred_suffix')}. Otherwise give two list "
+                "files, which pair line by line."
             )
         return [[line] for line in range(len(true))], " The lists share no name, and are paired in order."
     if len(by_suffix) > 1:

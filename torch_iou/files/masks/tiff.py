@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import tifffile
+from numpy.typing import NDArray
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
-from .mask import BLACK_AND_WHITE, Mask, Palette, check_pixels, palette_of, real_numbers, without_alpha
+from .mask import BLACK_AND_WHITE, Mask, Palette, check_pixels, is_nodata, palette_of, real_numbers, without_alpha
 
 _LOSSY = (COMPRESSION.JPEG, COMPRESSION.OJPEG, COMPRESSION.JPEG_LOSSY)
 _COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
 _ALPHA = ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+_MASK = tifffile.FILETYPE.MASK  # and not also reduced
 _READABLE = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE, *_COLOURS)
 
 
@@ -51,7 +54,7 @@ def read_tiff(path: str) -> Mask:
         nodata, palette, has_channels = _nodata(page), _palette(page), "C" in parts[0].axes
         # By default, tifffile saves an array of three or four slices as planes of colour.
         slice_axis = 0 if coloured and tiff.is_shaped and page.shaped[0] > 1 and values.ndim == 3 else None
-        note = "an internal mask" if any(series.keyframe.is_mask for series in tiff.series) else ""
+        hidden, northings = _hidden(tiff, page, path), _northings(page)
     if page.samplesperpixel == 1:
         values = np.atleast_2d(values.squeeze() if values.ndim > 2 else values)
     else:  # to [H, W, samples], after any slices
@@ -60,13 +63,19 @@ def read_tiff(path: str) -> Mask:
         values = values if len(values) > 1 else values[0]
     pixels = real_numbers(values)
     if page.extrasamples in _ALPHA and (coloured or page.samplesperpixel == 2):
+        if northings and pixels.ndim == 3:  # on a map, alpha is the mask
+            hidden |= pixels[..., -1] == 0
+            pixels[..., -1] = 1
         pixels = without_alpha(pixels)
     elif page.samplesperpixel > 1 and not coloured:  # bands, such as a score for each class
         pixels, has_channels = np.moveaxis(pixels, -1, 0), True
         if nodata is not None and pixels.dtype.kind == "f":
-            pixels, nodata = np.where(pixels == nodata, np.nan, pixels), None
+            missing, nodata = is_nodata(pixels, nodata), None
+            pixels = np.where(missing, np.nan, pixels)
+            hidden |= missing.reshape(-1, *hidden.shape).all(0)
     is_volume = pixels.ndim - coloured == 3 and not has_channels
-    return Mask(pixels, coloured, palette, lossy, is_volume, nodata, note=note, slice_axis=slice_axis)
+    mask = Mask(pixels, coloured, palette, lossy, is_volume, nodata, northings=northings, slice_axis=slice_axis)
+    return _with_hidden(mask, hidden) if hidden.any() else mask
 
 
 def tiff_palette(path: str) -> Palette | None:
@@ -82,6 +91,49 @@ def _full_series(tiff: TiffFile) -> list[TiffPageSeries]:
     if len({(series.shape, series.dtype) for series in parts}) > 1:
         raise ValueError("its pages differ in size or kind")
     return parts
+
+
+def _hidden(tiff: TiffFile, page: TiffPage, path: str) -> NDArray[np.bool_]:
+    """By the mask that GDAL keeps in the file or beside it, and the one in which LERC keeps NaN."""
+    masks = [series.keyframe.asarray(maxworkers=1) for series in tiff.series if series.keyframe.subfiletype == _MASK]
+    if os.path.isfile(path + ".msk"):
+        with _opened(path + ".msk") as beside:
+            check_pixels(beside.pages.first.shape)
+            masks.append(beside.pages.first.asarray(maxworkers=1))
+    hidden = np.zeros((page.imagelength, page.imagewidth), bool)
+    for mask in masks:
+        if mask.shape != hidden.shape:
+            raise ValueError("its mask has another size, or several bands")
+        hidden |= mask == 0
+    if page.compression == COMPRESSION.LERC:
+        from imagecodecs import lerc_decode
+
+        for index, (offset, size) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=True)):
+            tiff.filehandle.seek(offset)
+            if size and (valid := lerc_decode(tiff.filehandle.read(size), masks=True)[1]) is not None:
+                top, left = page.decode(None, index)[1][2:4]
+                part = hidden[top : top + valid.shape[-2], left : left + valid.shape[-1]]
+                part |= ~valid[: len(part), : part.shape[1]]
+    return hidden
+
+
+def _with_hidden(mask: Mask, hidden: NDArray[np.bool_]) -> Mask:
+    """Whatever lies under the mask is replaced by a pixel that shows, so that it is no evidence of an encoding."""
+    if mask.is_volume or len(mask.shape) > 3:
+        raise ValueError("it has a mask, and several pages; save a file for each page")
+    if mask.nodata is not None and mask.values.ndim == 2:  # a mask made from nodata follows the rule for nodata
+        hidden &= mask.values != mask.nodata
+    pixels = mask.values if len(mask.shape) == 2 else np.moveaxis(mask.values, 0, -1)
+    pixels[hidden] = pixels[np.unravel_index(hidden.argmin(), hidden.shape)]
+    return mask._replace(hidden=hidden if hidden.any() else None)
+
+
+def _northings(page: TiffPage) -> tuple[float, float] | None:
+    matrix, scale, tie = (page.tags.valueof(f"Model{name}Tag") for name in ("Transformation", "PixelScale", "Tiepoint"))
+    if not matrix and not (scale and tie):
+        return None
+    first, step = (matrix[7], matrix[5]) if matrix else (tie[4] + tie[1] * scale[1], -scale[1])
+    return first, first + step * page.imagelength
 
 
 def _nodata(page: TiffPage) -> float | None:
