@@ -28,7 +28,6 @@ class Classes:
     colours: Destinations = field(default_factory=dict)  # keyed by 0xRRGGBB
     suffixes: Mapping[str, str] = field(default_factory=dict)  # of target files -> their encoding
     raw_targets_only: bool = False
-    regions: Mapping[str, Sequence[int]] = field(default_factory=dict)  # nnU-Net's: a name for several classes
     keypoint_numbers: int | None = None  # in a pose row, by `kpt_shape`
     notes: Sequence[str] = ()
 
@@ -80,7 +79,7 @@ def document_classes(source: object, document: object) -> Classes:
     """From parsed JSON or YAML."""
     fields = document if isinstance(document, dict) else {}
     listed = next((fields[key] for key in ("names", "id2label", "labels") if key in fields), document)
-    regions: dict[str, list[int]] = {}
+    regions: list[str] = []
     ignored: list[int] = []
     try:
         if not isinstance(listed, dict):
@@ -99,20 +98,19 @@ def document_classes(source: object, document: object) -> Classes:
         classes,
         ignored=[*classes.ignored, *ignored],
         raw=classes.raw and classes.raw | dict.fromkeys(ignored),
-        regions=regions,
         keypoint_numbers=_keypoint_numbers(source, fields.get("kpt_shape")),
         notes=[f"The regions in {source} are scored label by label: {', '.join(regions)}."] if regions else [],
     )
 
 
-def _nnunet_rows(labels: dict[str, int | list[int]]) -> tuple[list[ClassRow], dict[str, list[int]], list[int]]:
+def _nnunet_rows(labels: dict[str, int | list[int]]) -> tuple[list[ClassRow], list[str], list[int]]:
     """The classes, the regions and the ignored ids. An id that only regions hold is named by its number."""
     groups = {name: list(map(int, ids if isinstance(ids, list) else [ids])) for name, ids in labels.items()}
     ignored = groups.pop("ignore", [])
     rows = [ClassRow(name, id=ids[0]) for name, ids in groups.items() if len(ids) == 1]
     unnamed = {value for ids in groups.values() for value in ids} - {row.id for row in rows}
     rows += [ClassRow(str(value), id=value) for value in unnamed]
-    return rows, {name: ids for name, ids in groups.items() if len(ids) > 1}, ignored
+    return rows, [name for name, ids in groups.items() if len(ids) > 1], ignored
 
 
 def _keypoint_numbers(source: object, shape: object) -> int | None:

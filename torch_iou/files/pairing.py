@@ -69,14 +69,14 @@ def shortened(stem: str) -> Iterator[str]:
         yield stem[: found.start()]
 
 
-class SuffixMatches(NamedTuple):
-    wanted_suffix: str
-    by_suffix: dict[str, Matches]  # for each suffix of the offered names that fits any wanted one
+def match_despite_suffixes(
+    wanted: Sequence[Name], offered: Sequence[Name], bare: bool = False
+) -> tuple[str, dict[str, Matches]]:
+    """As `match_names`, where the wanted names may all end in one suffix. `bare` offered names have none.
 
-
-def match_despite_suffixes(wanted: Sequence[Name], offered: Sequence[Name], bare: bool = False) -> SuffixMatches:
-    """As `match_names`, where the wanted names may all end in one suffix. `bare` offered names have none."""
-    first, best = wanted[0].stem, SuffixMatches("", {})
+    Return that suffix, and the matches for each suffix of the offered names that fits any wanted one.
+    """
+    first, best = wanted[0].stem, ("", dict[str, Matches]())
     for suffix in (first[len(stem) :] for stem in shortened(first)):
         if not all(name.stem.endswith(suffix) for name in wanted):
             break
@@ -89,7 +89,7 @@ def match_despite_suffixes(wanted: Sequence[Name], offered: Sequence[Name], bare
             ending: [[position for position in row if endings[position] == ending] for row in matches]
             for ending in islice(dict.fromkeys(endings.values()), _PROBES)
         }
-        best = SuffixMatches(suffix, by_suffix) if by_suffix else best
+        best = (suffix, by_suffix) if by_suffix else best
         if all(matches):
             break
     return best
