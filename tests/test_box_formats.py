@@ -181,3 +181,102 @@ def test_photos_are_measured_as_they_are_shown(kind, files):
     elif kind == "aerial.png":
         path.write_bytes(png(*(size := (30_000, 20_000))))
     assert score_boxes("t", "t", images="photos").boxes(0)[2] == size
+
+
+CORNERS = np.random.default_rng(0).integers(20, 200, (30, 4)) @ (np.eye(4) + np.eye(4, k=2))
+SIZES = CORNERS[:, 2:] - CORNERS[:, :2]
+WRITTEN = {
+    "left, top, right, bottom": CORNERS,
+    "left, top, width, height": np.hstack([CORNERS[:, :2], SIZES]),
+    "centre x, centre y, width, height": np.hstack([CORNERS[:, :2] + SIZES / 2, SIZES]),
+    "top, left, bottom, right": CORNERS[:, [1, 0, 3, 2]],
+}
+
+
+def coco(boxes):
+    entries = [{"image_id": n, "category_id": 0, "bbox": box, "score": 0.9} for n, box in enumerate(boxes.tolist())]
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": 400, "height": 400} for n in range(len(boxes))]
+    return json.dumps({"images": images, "annotations": entries})
+
+
+def text(boxes):
+    return {f"p/{n}.txt": f"0 {' '.join(map(str, box))} 0.9" for n, box in enumerate(boxes)}
+
+
+@pytest.mark.parametrize("meaning", [each for each in WRITTEN if each != "left, top, width, height"])
+def test_boxes_that_are_written_another_way_are_refused(meaning, files):
+    files({"right.json": coco(WRITTEN["left, top, width, height"]), "wrong.json": coco(WRITTEN[meaning])})
+    for sides in ({"target": "right.json", "pred": "wrong.json"}, {"target": "wrong.json", "pred": "right.json"}):
+        message = refusal("box", **sides)
+        assert f"those of wrong.json were ({meaning}): if they are, save them as (left, top, width, height)." in message
+    assert scored("box", target="right.json", pred="right.json")["mean_ap"] == 1
+
+
+def test_a_declared_layout_that_does_not_fit_and_normalised_numbers_as_pixels(files):
+    files({"t.json": coco(WRITTEN["left, top, width, height"])} | text(CORNERS))
+    assert "declare them with --pred-format" in refusal("box", target="t.json", pred="p", pred_format="xywh")
+    assert scored("box", target="t.json", pred="p", pred_format="xyxy")["mean_ap"] == 1
+    files(text(CORNERS / 400))
+    assert "look normalised" in refusal("box", target="t.json", pred="p", pred_format="xyxy")
+
+
+def test_a_model_that_finds_little_is_still_scored(files):
+    rng, target = np.random.default_rng(1), json.loads(coco(WRITTEN["left, top, width, height"]))
+    boxes = rng.integers(20, 200, (9000, 4)).tolist()
+    results = [{"image_id": n % 30, "category_id": 0, "bbox": box, "score": 0.5} for n, box in enumerate(boxes)]
+    files({"t.json": json.dumps(target), "p.json": json.dumps(results)})
+    assert 0 < scored("box", target="t.json", pred="p.json")["mean_ap"] < 0.05
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [
+        ("Angle (deg)", "90", "rotated"),
+        ("x3", "4", "rotated"),
+        ("det_score", "0.75", "could hold the scores"),
+        ("rotation", "0.0", ""),
+        ("track", "7", ""),
+    ],
+)
+def test_a_column_that_would_change_the_result_is_not_passed_over(column, value, message, files):
+    files({"t.csv": "image,class,x1,y1,x2,y2,score\na,cat,0,0,8,8,1"})
+    files({"p.csv": f"image,class,x1,y1,x2,y2,{column}\na,cat,0,0,8,4,{value}"})
+    if message:
+        assert message in refusal("box", target="t.csv", pred="p.csv")
+    else:
+        result = scored("box", target="t.csv", pred="p.csv")
+        assert result["mean_iou"] == 0.5
+        assert "The confidences in t.csv are passed over" in notes(result)
+
+
+def test_a_target_s_names_that_differ_only_in_case_are_noted(files):
+    files({"t.csv": "image,class,x1,y1,x2,y2\na,cat,0,0,8,8\na,Cat,9,9,20,20\na,dog,0,0,8,8"})
+    assert "named alike, and scored apart: Cat, cat." in notes(scored("box", target="t.csv", pred="t.csv"))
+
+
+def test_named_rows_are_read_at_once_with_their_line_numbers(files, monkeypatch):
+    rows = f"\r\ntraffic light {BOX}{{0}}\r\n\r\nc-2 0.1 0.1 0.1 0.1{{0}}\r\n"
+    files({"t/a.txt": rows.format(""), "t/b.txt": f"c-2 {BOX}", "p/a.txt": rows.format(" 0.9")})
+    files({"nan/a.txt": f"c-2 nan {BOX}"})
+    assert "at least four numbers" in refusal("box", target="t", pred="nan")
+    monkeypatch.delattr("torch_iou.files.boxes.text_rows._parse_row")
+    result = scored("box", **FOLDERS)
+    assert (result["class_names"], result["mean_iou"]) == (["c-2", "traffic light"], pytest.approx(2 / 3))
+    files({"t/b.txt": f"c-2 {BOX}\n\nc-2 0.5 0.5 -0.1 0.1"})
+    assert "b.txt, line 3: the box has a negative" in refusal("box", **FOLDERS)
+
+
+def test_a_data_set_of_boxes_does_not_make_predicted_poses_polygons(files):
+    files({"images/a.png": np.zeros((8, 8), np.uint8), "labels/a.txt": f"0 {BOX}", "p/a.txt": f"0 {BOX} {POINTS} 0.7"})
+    files({"d.yaml": "val: images\ntest: null\nnames: [person]"})
+    assert outcome(followed("--pred-format pose", "box", target="d.yaml", pred="p")) == (1, 0.7)
+    assert "Pass --split val" in refusal("box", target="d.yaml", pred="p", split="test")
+
+
+def test_a_pair_as_python_prints_it():
+    assert scored("pair", target="[0.5, 0.5, 0.5, 0.5]", pred="(0.5, 0.5, 0.5, 0.25)")["iou"] == 0.5
+
+
+def test_a_report_does_not_keep_the_table_of_text_beside_its_boxes(files):
+    files({"t/a.txt": f"0 {BOX}", "p/a.txt": f"0 {BOX} 0.9\n" * 3})
+    assert score_boxes("p", "t").boxes(0)[0]["scores"].flags.c_contiguous

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from .text import some_of
@@ -35,7 +35,7 @@ def read_table(source: object, lines: Lines, spellings: Spellings, key: str) -> 
     """None if there is no header: a row with the `key` column and another, which below a title must be a known one."""
     for position, (number, line) in enumerate(lines[: _TITLE_LINES + 1]):
         delimiter = max("\t;, " if position == 0 and not set(line) & set("\t;,") else "\t;,", key=line.count)
-        header = _cells(source, [(number, line[:LONGEST_LINE])], delimiter)[0]
+        header = next(_rows(source, [(number, line[:LONGEST_LINE])], delimiter))
         plain = [plain_heading(cell) for cell in header]
         found: dict[str, int] = {}
         for column, choices in spellings.items():
@@ -61,23 +61,22 @@ def read_table(source: object, lines: Lines, spellings: Spellings, key: str) -> 
 
 
 def _columns(source: object, body: Lines, delimiter: str, width: int) -> list[Sequence[str]]:
-    rows = _cells(source, body, delimiter)
-    for (number, _), row in zip(body, rows, strict=True):
-        if len(row) != width:
-            if any(row[width:]):
-                raise ValueError(f"{source}, line {number}: it has {len(row)} cells, and the header {width}.")
-            row[:] = (row + [""] * width)[:width]
-    return list(zip(*rows, strict=True)) or [()] * width
+    cells: list[str] = []
+    for (number, _), row in zip(body, _rows(source, body, delimiter), strict=True):
+        if any(row[width:]):
+            raise ValueError(f"{source}, line {number}: it has {len(row)} cells, and the header {width}.")
+        cells += row if len(row) == width else (row + [""] * width)[:width]
+    return [cells[place::width] for place in range(width)]
 
 
-def _cells(source: object, lines: Lines, delimiter: str) -> list[list[str]]:
+def _rows(source: object, lines: Lines, delimiter: str) -> Iterator[list[str]]:
     reader = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
-    rows: list[list[str]] = []
+    done = 0
     try:
         for row in reader:
-            if reader.line_num > len(rows) + 1:
+            if reader.line_num > done + 1:
                 raise csv.Error("a quoted cell runs on past the end of the line")
-            rows.append([cell.strip() for cell in row])
+            yield list(map(str.strip, row))
+            done += 1
     except csv.Error as error:
-        raise ValueError(f"{source}, line {lines[len(rows)][0]}: {error}.") from None
-    return rows
+        raise ValueError(f"{source}, line {lines[done][0]}: {error}.") from None

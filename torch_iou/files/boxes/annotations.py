@@ -40,6 +40,7 @@ class Annotations:
     labels: list[Label]
     unit: str = "line"  # what "places" counts
     normalized: bool = False
+    box_format: str | None = None  # of the four numbers in the file, if the boxes were written so
     lists_all_images: bool = False  # otherwise an image with no objects may be left out
     has_file_names: bool = True  # otherwise an image's name is its id
     names: dict[int, str] = field(default_factory=dict)  # of the ids in `labels`

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +63,9 @@ def join_classes(preds: Annotations, target: Annotations, offset: int) -> Joined
         names += map(str, others)
         found = [by_id[value] for value in ids]
     notes = [f"Empty categories passed over, which repeat another's name: {some_of(twins, 10)}."] if twins else []
+    spellings = Counter(map(_loosely, classes.values()))
+    if alike := [name for name in classes.values() if spellings[_loosely(name)] > 1]:
+        notes.append(f"Classes of the target that are named alike, and scored apart: {some_of(alike, 20)}.")
     if extra := names[len(classes) :]:
         notes.append(f"Predicted classes that the target lacks, counted as wrong and not in AP: {some_of(extra, 20)}.")
     return JoinedClasses(

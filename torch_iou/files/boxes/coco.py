@@ -148,6 +148,7 @@ def _annotations(
         grouped(columns, image_rows, len(images)),
         [],
         unit,
+        box_format="xywh",
         lists_all_images=True,
         has_file_names=any(image.file_name for image in tables.images or ())
         or any(isinstance(key, tuple) for key in image_keys),

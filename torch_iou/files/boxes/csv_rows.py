@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from ...kernels.arrays import Floats
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..options import option
-from ..tables import IMAGE_HEADINGS, Columns, read_table
+from ..tables import IMAGE_HEADINGS, Columns, plain_heading, read_table
 from ..text import numbered_lines, read_text, some_of
 from .annotations import PIXEL_SIZED, Annotations, Image, Label, label_of
 from .rows import Column, Numbering, grouped
@@ -40,7 +39,8 @@ _COLUMNS = {
 }
 _CORNERS, _CENTRED = ("left", "top", "right", "bottom"), ("cx", "cy", "w", "h")
 _BOXES = (_CORNERS, ("left", "top", "w", "h"), _CENTRED, ("x", "y", "w", "h"))
-_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
+_TURNING = re.compile(r"(b?box)?(angle|rotation|rot|theta|r|[xy][34])(deg|degrees|rad|radians)?")
+_WORDS = {"": "nan", "true": "1", "false": "0"}
 
 
 def read_csv_rows(path: Path, side: str, layout: str | None) -> Annotations:
@@ -59,14 +59,16 @@ def read_csv_rows(path: Path, side: str, layout: str | None) -> Annotations:
             f"{path}: x and y could be the top left corner or the centre. Pass {option(flag, 'xywh')} for the corner, "
             f"or {option(flag, 'yolo')} for the centre."
         )
+    _check_other_columns(path, table, wants_scores=side == "pred" and "scores" not in table.known)
     boxes = np.column_stack([_numbers(path, table, key) for key in keys])
-    if keys == _CORNERS:
+    box_format = "xyxy" if keys == _CORNERS else "cxcywh" if keys == _CENTRED or layout == "yolo" else "xywh"
+    if box_format == "xyxy":
         boxes[:, 2:] -= boxes[:, :2]
-    elif keys == _CENTRED or layout == "yolo":
+    elif box_format == "cxcywh":
         boxes[:, :2] -= boxes[:, 2:] / 2
     real = ~np.isnan(boxes).all(1)  # a row with no box lists an image with no objects
     columns: dict[str, Column] = {"boxes": boxes, "places": np.array(table.lines, np.int32)}
-    for key in ("scores",) if side == "pred" else ("iscrowd", "area", "difficult"):
+    for key in ("scores",) if side == "pred" else ("scores", "iscrowd", "area", "difficult"):
         if key in table.known:
             values = _numbers(path, table, key)
             columns[key] = values if key in ("scores", "area") else (values > 0).astype(np.uint8)
@@ -80,36 +82,49 @@ def read_csv_rows(path: Path, side: str, layout: str | None) -> Annotations:
         grouped(columns, image_rows[real], len(images)),
         labels,
         normalized=bool(real.any() and np.abs(boxes[real]).max() < PIXEL_SIZED),
+        box_format=box_format,
         has_file_names=table.headings["image"] != "imageid",
         notes=table.notes,
     )
+
+
+def _check_other_columns(path: Path, table: Columns, wants_scores: bool) -> None:
+    """Refuse to pass over a column that would change the boxes or their order."""
+    for heading, cells in table.others.items():
+        if _TURNING.fullmatch(plain_heading(heading)) and any(cell.strip("-0.,") for cell in cells):
+            raise ValueError(
+                f"{path}: the column {heading!r} belongs to a rotated box or a polygon, and only upright boxes are "
+                "scored. Save the upright box around each, without that column."
+            )
+        if wants_scores and any(re.fullmatch(r"0?[.,]\d*[1-9]\d*", cell) for cell in cells):
+            raise ValueError(f"{path}: the column {heading!r} could hold the scores. Name it score, or remove it.")
 
 
 def _numbers(path: Path, table: Columns, key: str) -> Floats:
     cells = table.known[key]
     if table.delimiter != ",":
         cells = [cell.replace(",", ".") for cell in cells]
-    numbers = np.empty(len(cells))
-    for row, cell in enumerate(cells):
-        try:
-            numbers[row] = float(cell)
-        except ValueError:
-            if cell.lower() not in _WORDS:
-                where = f"{path}, line {table.lines[row]}"
-                raise ValueError(f"{where}: {table.known[key][row][:50]!r} is not a plain number.") from None
-            numbers[row] = _WORDS[cell.lower()]
+    rest = iter(cells)
+    try:
+        numbers = np.fromiter(map(float, map(_WORDS.get, map(str.lower, rest), cells)), float, len(cells))
+    except ValueError:
+        row = len(cells) - 1 - len(list(rest))
+        raise ValueError(
+            f"{path}, line {table.lines[row]}: {table.known[key][row][:50]!r} is not a plain number."
+        ) from None
     _refuse_thousands(path, table, cells, numbers)
     return numbers
 
 
 def _refuse_thousands(path: Path, table: Columns, cells: Sequence[str], numbers: Floats) -> None:
     """Among whole numbers that never reach 1000, 1.280 is a spreadsheet's 1280."""
-    fractions = np.flatnonzero(numbers % 1 > 0)
-    dotted = [row for row, cell in enumerate(cells) if re.fullmatch(r"[1-9]\d?\.\d{3}", cell)] if len(fractions) else []
-    plain = sum(cell.isdecimal() for cell in cells)
-    if dotted and plain and len(dotted) + plain == len(cells) and PIXEL_SIZED < np.nanmax(numbers) < 1000:
-        where = f"{path}, line {table.lines[dotted[0]]}"
-        raise ValueError(f"{where}: {cells[dotted[0]]} could hold a thousands separator. Save numbers without one.")
+    dotted = (cell for cell in cells if not cell.isdecimal())
+    if not (numbers % 1 > 0).any() or not all(re.fullmatch(r"[1-9]\d?\.\d{3}", cell) for cell in dotted):
+        return
+    if any(map(str.isdecimal, cells)) and PIXEL_SIZED < numbers.max() < 1000:
+        row = int((numbers % 1).astype(bool).argmax())
+        where = f"{path}, line {table.lines[row]}"
+        raise ValueError(f"{where}: {cells[row]} could hold a thousands separator. Save numbers without one.")
 
 
 def _labels(path: Path, table: Columns, rows: list[int]) -> tuple[Column, list[Label]]:

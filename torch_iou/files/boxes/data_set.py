@@ -17,7 +17,7 @@ from ..photos import photo_size
 from .annotations import Annotations, Image
 from .class_join import join_classes
 from .image_join import find_by_name, join_images
-from .join_checks import Sample, check_class_ids, check_image_key, check_shared_names
+from .join_checks import Sample, check_box_formats, check_class_ids, check_image_key, check_shared_names
 from .layouts import TextRules
 from .reading import own_classes, read_annotations, read_sizes
 from .rows import Rows, moved, relabelled
@@ -91,6 +91,7 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     sample = Sample.of(preds, true, images)
     if not options.image_key:
         check_image_key(sample, images)
+    check_box_formats(sample)
     if options.classes and not options.pred_classes and options.pred_class_offset is None:
         check_shared_names(sample, classes)
     check_class_ids(sample, classes, offset, stated=options.pred_class_offset is not None)
@@ -129,7 +130,8 @@ def _read_preds(
     classes = options.pred_classes or own_classes(source) or own_classes(given)
     names = {*(classes.names if classes else ()), *true.names.values(), *map(str, true.labels)}
     declared = [each.keypoint_numbers for each in (classes, target.classes, true) if each and each.keypoint_numbers]
-    keypoints = declared[0] if declared else 0 if target.split and not options.pred_classes else None
+    is_outlined = target.split and true.format == "polygon" and not options.pred_classes
+    keypoints = declared[0] if declared else 0 if is_outlined else None
     names |= set(options.classes.names if options.classes else ())
     preds = read_annotations(source, TextRules("pred", options.pred_format, names, keypoints, options.iou_type), other)
     has_ids = any(isinstance(label, int) for label in preds.labels)

@@ -9,17 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..options import option
-from .annotations import Annotations
+from ..options import TEXT_LAYOUTS, option
+from .annotations import PIXEL_SIZED, Annotations
 from .class_join import JoinedClasses, join_classes
 from .image_join import JoinedImages, rival_join
 from .metrics import count_found
-from .rows import Rows, heads, relabelled
+from .rows import Column, Rows, between, heads, relabelled
 
 _SAMPLE_IMAGES = 200
 _SAMPLE_ROWS = 300  # of an image
 _SAMPLE_PAIRS = 500_000
 _ENOUGH_TO_JUDGE = 10  # targets
+_FORMAT_IMAGES = 25
+_CLOSE = 0.75  # an IoU that chance rarely reaches
+# What each way to write a box is called, and the matrix that turns it into xywh.
+_BOX_FORMATS = {
+    "xywh": ("left, top, width, height", np.eye(4)),
+    "xyxy": ("left, top, right, bottom", np.eye(4) - np.eye(4, k=2)),
+    "cxcywh": ("centre x, centre y, width, height", np.eye(4) - np.eye(4, k=-2) / 2),
+    "yxyx": ("top, left, bottom, right", (np.eye(4) - np.eye(4, k=2))[[1, 0, 3, 2]]),
+}
 
 
 class Sample(NamedTuple):
@@ -70,6 +79,46 @@ def check_image_key(sample: Sample, images: JoinedImages) -> None:
                 f"{target.source}, and {by_stem:,} with {option('image_key', 'name')}. Pass that, or "
                 f"{option('image_key', 'id')}."
             )
+
+
+def check_box_formats(sample: Sample) -> None:
+    """Refuse a side whose numbers fit the other side's boxes only if they mean something else."""
+    sides = sample.preds, sample.target
+    rows = [between(each, 0, _FORMAT_IMAGES) for each in (sample.pred_rows, sample.target_rows)]
+    boxes, targets = [each.columns["boxes"] for each in rows], rows[1].starts[-1]
+
+    def found_with(side: int, changed: Column) -> int:
+        preds, target = (
+            Rows(each.starts, each.columns | {"boxes": changed}) if each is rows[side] else each for each in rows
+        )
+        return count_found(preds, target, True, _CLOSE)
+
+    own, doubts = found_with(0, boxes[0]), []
+    enough = max(_ENOUGH_TO_JUDGE, 4 * own, targets / 5)
+    for side, (found, flag) in enumerate(zip(sides, ("pred_format", "target_format"), strict=True)):
+        if (
+            (boxes[side] % 1).any()
+            and boxes[side].max() < PIXEL_SIZED < boxes[1 - side].max(initial=0) / 16
+            and not own
+        ):
+            raise ValueError(
+                f"The boxes of {found.source} look normalised to 0..1, but are read as pixels. Multiply them by the "
+                "image's width and height."
+            )
+        if found.box_format and enough <= targets:
+            read_as, matrix = _BOX_FORMATS[found.box_format]
+            count, meant = max(
+                (found_with(side, boxes[side] @ np.linalg.solve(matrix, other)), meaning)
+                for meaning, other in _BOX_FORMATS.values()
+            )
+            if count >= enough:
+                declaring = f", or declare them with {option(flag)}" if found.format in (*TEXT_LAYOUTS, "csv") else ""
+                doubts.append(
+                    f"{count:,} would if those of {found.source} were ({meant}): if they are, save them as "
+                    f"({read_as}){declaring}."
+                )
+    if doubts:  # both sides may have one, and changing the wrong side would make both wrong
+        raise ValueError(f"Only {own:,} of {targets:,} sampled targets fit a box. {' Or '.join(doubts)}")
 
 
 def check_shared_names(sample: Sample, joined: JoinedClasses) -> None:

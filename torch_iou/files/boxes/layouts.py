@@ -62,6 +62,7 @@ def apply_layout(found: Annotations, numbers: Numbers, rules: TextRules) -> None
     """Give `found` its format, boxes and scores."""
     found.format = layout = rules.layout or _recognise(found, numbers, rules)
     found.normalized = layout in _NORMALIZED
+    found.box_format = None if layout == "polygon" else "cxcywh" if found.normalized else layout[-4:]
     scores: Floats | None
     if layout.startswith("conf-"):
         found.refuse(numbers.widths != 5, f"the layout {layout} is a confidence and four coordinates after the class")
@@ -79,10 +80,8 @@ def apply_layout(found: Annotations, numbers: Numbers, rules: TextRules) -> None
     elif layout.endswith("xyxy"):
         boxes[:, 2:] -= boxes[:, :2]
     found.rows.columns["boxes"] = boxes
-    if scores is not None and rules.side == "pred":
+    if scores is not None:
         found.rows.columns["scores"] = scores
-    elif scores is not None and len(scores):
-        found.notes.append(f"The confidences in {found.source} are passed over, since it is the target.")
 
 
 def _not_normalized(found: Annotations, rules: TextRules) -> str:

@@ -75,9 +75,9 @@ def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_
     return Scores(scorer.report(workspace, Snapshot(counts)), curves, *map(np.concatenate, zip(*by_image, strict=True)))
 
 
-def count_found(preds: Rows, target: Rows, class_agnostic: bool) -> int:
-    """The targets that a prediction of any score matches at an IoU of 0.5."""
-    (totals,) = _match(array_workspace("numpy"), preds, target, 0, class_agnostic)
+def count_found(preds: Rows, target: Rows, class_agnostic: bool, iou: float = 0.5) -> int:
+    """The targets that a prediction of any score matches."""
+    (totals,) = _match(array_workspace("numpy"), preds, target, 0, class_agnostic, iou)
     return int(totals[box_spec.threshold_start(0) + box_spec.FOUND_TARGETS])
 
 
@@ -92,10 +92,12 @@ def _as_boxes(side: Rows) -> Boxes[HostArray]:
     return Boxes(side.starts, {key: numpy_ops.float_copy(side.columns[key]) for key in wanted}, box_spec.XYWH)
 
 
-def _match(workspace: HostWorkspace, preds: Rows, target: Rows, num_labels: int, class_agnostic: bool) -> Integers:
-    """A row of counts for each label and one for the rest, at an IoU of 0.5."""
+def _match(
+    workspace: HostWorkspace, preds: Rows, target: Rows, num_labels: int, class_agnostic: bool, iou: float = 0.5
+) -> Integers:
+    """A row of counts for each label and one for the rest."""
     counts = workspace.new_counts(box_spec.BOX_ROWS + (num_labels + 1) * box_spec.threshold_start(1))
-    rules = MatchRules(np.array([0.5]), 0.0, float(MAX_BOX_LABEL), num_labels, class_agnostic)
+    rules = MatchRules(np.array([iou]), 0.0, float(MAX_BOX_LABEL), num_labels, class_agnostic)
     workspace.kernels.match_boxes(counts, _as_boxes(preds), _as_boxes(target), rules)
     return counts[box_spec.BOX_ROWS :].reshape(num_labels + 1, -1)
 
@@ -121,6 +123,7 @@ def _by_image(
 
 
 def _records(side: Rows) -> Rows:
-    side.columns["boxes"] = np.asfortranarray(side.columns["boxes"], np.float64)  # in place, so that one copy can go
+    # In place, so that the old boxes can go. Scores may be a view of the same table.
+    side.columns.update({key: np.asfortranarray(values) for key, values in side.columns.items()})
     wanted = [key for key in ("boxes", "labels", "scores", "iscrowd", "area") if key in side.columns]
     return Rows(side.starts, {key: side.columns[key].astype(np.float64, copy=False) for key in wanted})

@@ -36,6 +36,8 @@ def read_annotations(source: Path | list[str] | Split, rules: TextRules, other: 
         found.check(rules.side == "target")
     if rules.layout and found.format not in (*TEXT_LAYOUTS, "csv"):
         raise ValueError(f"{option(f'{rules.side}_format')} is for text rows, which {found.source} does not hold.")
+    if rules.side == "target" and len(found.rows.columns.pop("scores", ())):
+        found.notes.append(f"The confidences in {found.source} are passed over, since it is the target.")
     if difficult := int(np.sum(found.rows.columns.get("difficult", 0))):
         found.notes.append(f"Counted like the others: {counted(difficult, 'object')} marked difficult.")
     return found

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 import numpy as np
@@ -21,6 +22,7 @@ from .layouts import Numbers, TextRules, apply_layout
 from .rows import Column, Numbering, Rows, stacked
 
 _BATCH_BYTES = 1 << 17  # a batch's numbers stay in the cache until they are columns
+_PLAIN_NAME = re.compile(rb"\n([A-Za-z][\w-]*(?: (?!(?i:nan|inf))[A-Za-z][\w-]*)*) ")
 _NUMBER_LIST = msgspec.json.Decoder(list[float])
 
 
@@ -47,6 +49,7 @@ def read_row(text: str, rules: TextRules) -> Annotations:
     if os.path.isfile(text) or extension(text) == ".txt":
         source, data = text, read_bytes(text)
     else:
+        text = text.strip("[]() ")
         cells, numbers, _ = _split(f"0 {text}")
         source, data = option(rules.side), os.fsencode(f"0 {text}" if len(cells) - 1 == len(numbers) == 4 else text)
     found = read_text_rows(source, [Entry(Name((), ""), source)], rules, lambda _: data)
@@ -85,9 +88,15 @@ class _Parser:
     def parse(self, batch: list[tuple[str, bytes]]) -> dict[str, Column]:
         return self._as_numbers([data for _, data in batch]) or self._row_by_row(batch)
 
+    @cached_property
+    def _has_numbered_names(self) -> bool:
+        return any(re.search(r"\s[\d.+-]", name) for name in self.rules.names)
+
     def _as_numbers(self, files: list[bytes]) -> dict[str, Column] | None:
-        """All rows at once, if they are plain numbers: with a comma after each, they are a JSON list."""
-        text = bytearray(b"\n".join([b"", *files, b"0]"]))
+        """All rows at once, if they are plain names and numbers: with a comma after each, numbers are a JSON list."""
+        joined = b"\n".join([b"", *files, b"0]"])
+        pieces = _PLAIN_NAME.split(joined) if joined.lstrip()[:1].isalpha() else [joined]
+        names, text = pieces[1::2], bytearray(b"\n0 ").join(pieces[::2])
         if b"\r" in text and text.count(b"\r") != text.count(b"\r\n"):
             return None
         chars = np.frombuffer(text, np.uint8)
@@ -104,15 +113,28 @@ class _Parser:
         if len(listed) != len(number_ends) + 1 or (widths[lines] < 4).any():
             return None
         values = np.fromiter(listed, float, len(number_ends))
-        ids, positions = np.unique(values[firsts[lines]], return_inverse=True)
-        if (ids % 1).any() or (np.abs(ids) >= 2**53).any():
-            return None
-        first_lines = np.searchsorted(line_ends, starts_of([len(data) + 1 for data in files]))
+        labels: list[Label]
+        positions: Column
+        if names:
+            # A number that the layout has no place for may end the name: "limit 30".
+            is_plain = widths[lines] == 5 if (self.rules.layout or "").startswith("conf-") else np.True_
+            if self.rules.layout in ("xyxy", "xywh"):
+                is_plain = (widths[lines] == 4) | (values[firsts[lines + 1] - 1] <= 1)
+            if len(names) != len(lines) or self._has_numbered_names or not is_plain.all():
+                return None
+            positions = (distinct := Numbering[bytes]()).of(names)
+            labels = [name.decode() for name in distinct]
+        else:
+            ids, positions = np.unique(values[firsts[lines]], return_inverse=True)
+            if (ids % 1).any() or (np.abs(ids) >= 2**53).any():
+                return None
+            labels = ids.astype(np.int64).tolist()
+        first_lines = starts_of([data.count(b"\n") + 1 for data in files])
         sizes = np.diff(np.searchsorted(lines, first_lines))
         return {
             "sizes": sizes,
             "places": lines + 1 - first_lines[:-1].repeat(sizes),
-            "labels": self.labels.of(ids.astype(np.int64).tolist())[positions],
+            "labels": self.labels.of(labels).take(positions),
             "widths": widths[lines],
             "values": np.delete(values, firsts[lines]),
             "difficult": np.zeros(len(lines), np.uint8),

@@ -33,6 +33,7 @@ def is_data_set(path: Path | list[str]) -> bool:
 def read_split(path: Path, split: str) -> Split:
     document = read_yaml(path)
     fields = document if isinstance(document, dict) else {}
+    fields = {key: value for key, value in fields.items() if value not in ("null", "~")}
     listed = fields.get(split) or (fields.get("validation") if split == "val" else None)
     places = listed if isinstance(listed, list) else [listed]
     if not listed or not all(isinstance(place, str) for place in places):

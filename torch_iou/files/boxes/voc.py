@@ -32,7 +32,8 @@ def read_voc(source: str, files: Sequence[Entry]) -> Annotations:
                 )
             difficult = (item.findtext("difficult") or "").strip().lower() in ("1", "true")
             boxes.append(Box(position, number, label, corners, score, difficult))
-    return Annotations(source, "voc", images, *rows_of(boxes, len(images)), "object", lists_all_images=True)
+    rows, labels = rows_of(boxes, len(images))
+    return Annotations(source, "voc", images, rows, labels, "object", box_format="xyxy", lists_all_images=True)
 
 
 def _parse(path: str) -> Element:
