@@ -267,4 +267,4 @@ def test_nifti_on_another_grid_or_without_nibabel(nibabel, monkeypatch):
     assert "affines put the voxels in different places" in refusal("seg", **FOLDERS, num_classes=4)
     assert run("seg", target="t", pred="t", num_classes=4, html="page.html")[0] == 0
     monkeypatch.setitem(sys.modules, "nibabel", None)
-    assert "torch_iou[nifti]" in refusal("seg", **FOLDERS, num_classes=4)
+    assert "pip install nibabel" in refusal("seg", **FOLDERS, num_classes=4)
