@@ -1,5 +1,6 @@
 """Whole processes: the command line, and starting up."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+import torch_iou
 from torch_iou.core.presets import load_preset
 
 from .inputs import coco_inputs, detections, real_masks
@@ -58,6 +60,7 @@ with multiprocessing.get_context("fork").Pool() as pool:
 
 @cache
 def _scratch():
+    compileall.compile_dir(Path(torch_iou.__file__).parent, quiet=1)  # as pip has done for the peers
     return tempfile.TemporaryDirectory()
 
 

@@ -18,7 +18,9 @@ _DIGEST = source_digest(__file__)
 class Kernel(triton.JITFunction):  # type: ignore[misc]
     @property
     def cache_key(self) -> str:
-        return f"{super().cache_key}{_DIGEST}"
+        key = f"{super().cache_key}{_DIGEST}"
+        self.used_global_vals.clear()  # all are constants, and Triton would take 2 µs to compare each at every launch
+        return key
 
 
 def kernel(*varying: str) -> Callable[[Callable[..., None]], Kernel]:
