@@ -72,6 +72,7 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             assert 3 <= len(fake_cuda.launches) <= most
 
 
+@needs_triton
 @pytest.mark.parametrize(
     "wait", [torch.Tensor.cpu, torch.Tensor.item, torch.nonzero, lambda _: torch.ones(2).to("cuda:0")]
 )

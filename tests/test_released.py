@@ -5,6 +5,7 @@ import json
 import pickle
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,14 @@ EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 METRICS = EXPECTED["metrics"]  # by "class-case"
 KINDS = {"SegmentationMIoU": "SegmentationReport", "BoxIoU": "BoxIoUReport", "BoxMAP": "BoxMAPReport"}
 PAGES = ["README", "api", "command-line", "definitions", "migrating", "training-loops"]
+
+
+@pytest.fixture(autouse=True)
+def numpy_2_names(monkeypatch):
+    """These pickles were made with numpy 2, whose module names numpy knows from 1.26.1 on."""
+    if np.__version__ == "1.26.0":
+        for name in ("", ".multiarray", ".numeric"):
+            monkeypatch.setitem(sys.modules, f"numpy._core{name}", sys.modules[f"numpy.core{name}"])
 
 
 def tensors(value):

@@ -47,7 +47,7 @@ def test_worked_case(case, place):
         return
     (value, report), expected = _run(case, place), case["expected"]
     wanted = np.array(expected["value"], float).reshape(expected.get("shape", ()))
-    np.testing.assert_allclose(value.cpu().numpy(), wanted, atol=1e-6, strict=False)
+    np.testing.assert_allclose(value.cpu().numpy(), wanted, atol=1e-6)
     assert value.shape == wanted.shape
     if "per_class" in expected:
         np.testing.assert_allclose(report.iou, np.array(expected["per_class"], float), atol=1e-12)

@@ -17,7 +17,7 @@ from ..core.detection.pairwise import box_overlaps, check_overlaps
 from ..kernels import torch_ops
 from ..kernels.arrays import HostArray
 from ..kernels.portable.overlaps import broadcast_overlaps
-from .workspaces import CPU, workspace_for
+from .workspaces import CPU, own_format, workspace_for
 
 Kind = Literal["iou", "giou", "diou", "ciou"]
 
@@ -107,7 +107,7 @@ def _in_torch(
 ) -> Tensor:
     tensors = [_as_plain_tensor(boxes, device) for boxes in (given1, given2)]
     first, second = (
-        (_sizes(boxes), boxes.dtype, getattr(given, "format", box_format))
+        (_sizes(boxes), boxes.dtype, own_format(given) or box_format)
         for boxes, given in zip(tensors, (given1, given2), strict=True)
     )
     request, dtype = check_overlaps(first, second, aligned, kind)
@@ -121,7 +121,7 @@ def _in_torch(
 def _as_plain_tensor(boxes: ArrayLike, device: torch.device) -> Tensor:
     if not isinstance(boxes, Tensor):
         return torch.tensor(np.array(boxes), device=device)
-    return (boxes.as_subclass(Tensor) if hasattr(boxes, "format") else boxes).to(device)
+    return (boxes if own_format(boxes) is None else boxes.as_subclass(Tensor)).to(device)
 
 
 def _sizes(boxes: Tensor) -> tuple[int, ...]:

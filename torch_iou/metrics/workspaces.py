@@ -33,6 +33,11 @@ def _plain(tensor: Tensor) -> Tensor:
     return tensor.detach() if tensor.requires_grad else tensor
 
 
+def own_format(boxes: object) -> object:
+    """That of a torchvision `BoundingBoxes`, or None. Old compilers cannot ask a plain tensor for an attribute."""
+    return None if type(boxes) in (Tensor, torch.nn.Parameter) else getattr(boxes, "format", None)
+
+
 def _joined_by_torch(values: Sequence[object]) -> Tensor | None:
     """None unless these are tensors on one device, and joining them rounds no wider values to half floats."""
     if not isinstance(values[0], Tensor):
