@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ..core.detection.inputs import BOX_KEYS
 from ..kernels.arrays import Shape
+from .workspaces import own_format
 
 
 class _Metric(Protocol):
@@ -55,11 +56,11 @@ def _flatten(value: object, tensors: list[Tensor]) -> str:
     """Move the tensors of a batch to `tensors`, and describe the rest as a Python literal."""
     if isinstance(value, Tensor):
         tensors.append(value.detach())
-        box_format = getattr(value, "format", None)
+        box_format = own_format(value)
         return "''" if box_format is None else f"'{box_format.name.lower()}'"
     if isinstance(value, Mapping):
         return "{" + "".join([f"'{key}':{_flatten(value[key], tensors)}," for key in BOX_KEYS if key in value]) + "}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):  # torch 2.4 cannot trace a union
         return "[" + "".join([f"{_flatten(item, tensors)}," for item in value]) + "]"
     if value is not None:
         raise ValueError("Under torch.compile, a metric takes tensors, or lists and dicts of them.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from functools import cache, cached_property
 from typing import Protocol, cast
 
@@ -33,7 +34,7 @@ def _plain(tensor: Tensor) -> Tensor:
     return tensor.detach() if tensor.requires_grad else tensor
 
 
-def own_format(boxes: object) -> object:
+def own_format(boxes: object) -> Enum | None:
     """That of a torchvision `BoundingBoxes`, or None. Old compilers cannot ask a plain tensor for an attribute."""
     return None if type(boxes) in (Tensor, torch.nn.Parameter) else getattr(boxes, "format", None)
 
