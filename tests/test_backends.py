@@ -26,6 +26,7 @@ def test_auto_picks_by_device():
     assert isinstance(workspace_for("auto", torch.device("mps")).kernels, PortableKernels)
 
 
+@pytest.mark.slow
 def test_without_numba_auto_warns_once_and_a_named_backend_raises():
     program = """
 import sys, warnings, pytest, torch_iou
@@ -43,6 +44,7 @@ with pytest.raises(ImportError, match="pip install numba"):
     assert "falls back to the slower numpy" in message
 
 
+@pytest.mark.slow
 def test_an_old_triton_gives_way_to_torch():
     program = """
 import sys, types, pytest, torch
@@ -54,6 +56,7 @@ with pytest.warns(RuntimeWarning, match="slower torch.*need Triton 3.6, and this
     assert run_python("-c", program).strip() == "PortableKernels"
 
 
+@pytest.mark.slow
 def test_a_variant_that_cannot_be_built_falls_back_alone(card, monkeypatch):
     from torch_iou.kernels.triton_backend import launching
 
@@ -101,6 +104,7 @@ def test_an_exception_from_a_signal_is_no_failed_build(error):
     assert type(caught.value) is error
 
 
+@pytest.mark.slow
 def test_a_damaged_numba_cache_is_made_anew(tmp_path):
     program = """
 import warnings, torch_iou
@@ -123,6 +127,7 @@ def test_triton_by_name_refuses_cpu_tensors():
         SegmentationMIoU(2, backend="triton").update([0], [0])
 
 
+@pytest.mark.slow
 def test_the_metrics_import_nothing_heavy():
     program = "import sys, torch_iou as t; t.SegmentationMIoU(2)([0], [0]); t.BoxMAP(); t.validate; print(*sys.modules)"
     assert not {"matplotlib", "lightning", "torchmetrics", "torchvision", "triton"} & set(
@@ -139,6 +144,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["labels", "bilinear", "aligned", "padded", "lists", "padded AP", "by class"])
+@pytest.mark.slow
 def test_a_compiled_step_compiles_once_and_counts_right(name):
     from torch._dynamo.testing import CompileCounterWithBackend
 

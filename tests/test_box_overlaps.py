@@ -152,6 +152,7 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("options", [{}, {"aligned": True, "kind": "ciou", "box_format": "xywh"}])
 @pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.slow
 def test_transforms_follow_new_boxes_in_silence(transform, options):
     module, example = Overlaps(**options), (boxes(2, 5).float(), boxes(2, 5, seed=1).float())
     with warnings.catch_warnings(record=True) as caught:

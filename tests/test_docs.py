@@ -4,7 +4,6 @@ import doctest
 import importlib
 import inspect
 import re
-import shlex
 
 import pytest
 
@@ -13,6 +12,7 @@ from benchmarks.publish import generated_texts
 
 from .support.command import run
 from .support.places import ROOT
+from .support.snippets import run_snippets
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,19 +24,12 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_and_links(page, demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    text, names = page.read_text("utf-8"), {"__name__": "__main__"}
-    for language, code in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-            continue
-        for program, *arguments in map(shlex.split, code.splitlines()):
-            if program == "make":
-                assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
-            else:
-                assert program == "torch-iou" and run(*arguments)[0] == 0
+    text = page.read_text("utf-8")
+    run_snippets(text, page.name)
     for path, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", text):
         assert (page.parent / path).exists()
         if anchor:

@@ -13,6 +13,7 @@ from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU
 from .support import scenes
 from .support.places import ROOT
 
+pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
 LABELS = scenes.labels(RNG, (3, 4, 6), range(3))
 CROPPED = scenes.labels(RNG, (3, 3, 3, 3, 4), range(5))[1:, 1:, 1:, 1:, 1:]

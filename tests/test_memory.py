@@ -14,6 +14,7 @@ from torch_iou import SegmentationMIoU, box_iou
 from .support.places import run_python
 
 
+@pytest.mark.slow
 def test_numba_with_bounds_checks_and_narrower_vectors(tmp_path):
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
@@ -75,6 +76,7 @@ def test_update_builds_nothing_of_the_input_s_size(backend, limit):
     assert peak_bytes(lambda: box_iou(boxes, boxes, backend=backend)) < 4 * 2000 * 2000 + limit
 
 
+@pytest.mark.slow
 def test_more_than_32_bits_of_pixels_in_one_cell_and_one_call():
     device = "cuda" if torch.cuda.is_available() else "cpu"
     labels = torch.ones(1 << 16, dtype=torch.uint8, device=device).expand((1 << 16) + 1, -1)

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import pickle
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import torch
 import torch_iou
 
 from .support.command import run
-from .support.places import ROOT
+from .support.snippets import run_snippets
 
 FOLDER = Path(__file__).parent / "released" / "0.1.0"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -189,18 +188,8 @@ def demo_folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_snippets(page, demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
-    text, names = (FOLDER / "manual" / f"{page}.txt").read_text("utf-8"), {"__name__": "__main__"}
-    snippets = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    assert snippets
-    for language, code in snippets:
-        if language == "python":
-            exec(compile(code, page, "exec"), names)
-            continue
-        for program, *arguments in map(shlex.split, code.splitlines()):
-            if program == "make":
-                assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
-            else:
-                assert program == "torch-iou" and run(*arguments)[0] == 0
+    assert run_snippets((FOLDER / "manual" / f"{page}.txt").read_text("utf-8"), page)

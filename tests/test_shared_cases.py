@@ -53,6 +53,7 @@ def test_worked_case(case, place):
         np.testing.assert_allclose(report.iou, np.array(expected["per_class"], float), atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["camvid-unet", "voc-palette", "ade20k-sample", "davis-car-shadow", "levir-change"])
 def test_real_index_masks(name, place):
     case = json.loads((DATA / name / "expected.json").read_text())["cases"][0]

@@ -23,6 +23,7 @@ from torch_iou.kernels.triton_backend import launching
 
 from .support.simulation import simulated_card, spilled_bytes
 
+pytestmark = pytest.mark.slow
 RNG = np.random.default_rng(0)
 SHAPE = (2, 32, 128)
 TARGET = scenes.labels(RNG, SHAPE, [*range(19), 255], 9)
