@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from functools import cache, cached_property
 from typing import Protocol, cast
 
@@ -31,6 +32,11 @@ def _plain(tensor: Tensor) -> Tensor:
         with torch._C.DisableTorchFunctionSubclass():
             return tensor.detach()
     return tensor.detach() if tensor.requires_grad else tensor
+
+
+def own_format(boxes: object) -> Enum | None:
+    """That of a torchvision `BoundingBoxes`, or None. Old compilers cannot ask a plain tensor for an attribute."""
+    return None if type(boxes) in (Tensor, torch.nn.Parameter) else getattr(boxes, "format", None)
 
 
 def _joined_by_torch(values: Sequence[object]) -> Tensor | None:
