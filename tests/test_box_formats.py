@@ -214,7 +214,7 @@ def test_boxes_that_are_written_another_way_are_refused(meaning, files):
 
 def test_a_declared_layout_that_does_not_fit_and_normalised_numbers_as_pixels(files):
     files({"t.json": coco(WRITTEN["left, top, width, height"])} | text(CORNERS))
-    assert "declare them with --pred-format" in refusal("box", target="t.json", pred="p", pred_format="xywh")
+    assert "pass --pred-format xyxy." in refusal("box", target="t.json", pred="p", pred_format="xywh")
     assert scored("box", target="t.json", pred="p", pred_format="xyxy")["mean_ap"] == 1
     files(text(CORNERS / 400))
     assert "look normalised" in refusal("box", target="t.json", pred="p", pred_format="xyxy")

@@ -302,6 +302,9 @@ def test_a_mask_of_a_nodata_value_that_is_a_class_hides_nothing(files):
     files({"p.png": PREDS})
     geotiff("t.tif", TARGET, lambda file: file.write_mask(TARGET > 0), nodata=0)
     assert scored("seg", target="t.tif", pred="p.png", num_classes=4)["confusion"] == CONFUSION
+    files({"c.txt": COLOUR_FILE.replace("200 40 40", "0 0 0")})
+    geotiff("t.tif", COLOURS.T[:, TARGET] * (TARGET > 0), lambda file: file.write_mask(TARGET > 0), nodata=0)
+    assert scored("seg", target="t.tif", pred="p.png", classes="c.txt")["confusion"] == CONFUSION
 
 
 @pytest.mark.parametrize("nodata", [-9999, np.nan, None])

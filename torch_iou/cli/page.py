@@ -65,7 +65,8 @@ def _worst_pictures(report: FilesReport, rows: list[int], folder: str | None) ->
 def _photos(names: list[Name], folder: str) -> dict[int, str]:
     """By row. They change no figure, so of several suffixes the shortest will do."""
     files = find_files(folder, PHOTO_EXTENSIONS).entries
-    if not (by_suffix := match_despite_suffixes(names, [entry.name for entry in files]).by_suffix):
+    _, by_suffix = match_despite_suffixes(names, [entry.name for entry in files])
+    if not by_suffix:
         raise ValueError(f"--images {folder} has none of the scored images, such as {names[0]}.")
     return {row: files[found[0]].path for row, found in enumerate(by_suffix[min(by_suffix, key=len)]) if found}
 

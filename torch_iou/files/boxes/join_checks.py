@@ -108,14 +108,15 @@ def check_box_formats(sample: Sample) -> None:
         if found.box_format and enough <= targets:
             read_as, matrix = _BOX_FORMATS[found.box_format]
             count, meant = max(
-                (found_with(side, boxes[side] @ np.linalg.solve(matrix, other)), meaning)
-                for meaning, other in _BOX_FORMATS.values()
+                (found_with(side, boxes[side] @ np.linalg.solve(matrix, other)), name)
+                for name, (_, other) in _BOX_FORMATS.items()
             )
             if count >= enough:
-                declaring = f", or declare them with {option(flag)}" if found.format in (*TEXT_LAYOUTS, "csv") else ""
+                layout = found.format[:-4] + meant
+                can_declare = found.format.endswith(("xyxy", "xywh")) and layout in TEXT_LAYOUTS
                 doubts.append(
-                    f"{count:,} would if those of {found.source} were ({meant}): if they are, save them as "
-                    f"({read_as}){declaring}."
+                    f"{count:,} would if those of {found.source} were ({_BOX_FORMATS[meant][0]}): if they are, "
+                    + (f"pass {option(flag, layout)}." if can_declare else f"save them as ({read_as}).")
                 )
     if doubts:  # both sides may have one, and changing the wrong side would make both wrong
         raise ValueError(f"Only {own:,} of {targets:,} sampled targets fit a box. {' Or '.join(doubts)}")

@@ -121,8 +121,8 @@ def _with_hidden(mask: Mask, hidden: NDArray[np.bool_]) -> Mask:
     """Whatever lies under the mask is replaced by a pixel that shows, so that it is no evidence of an encoding."""
     if mask.is_volume or len(mask.shape) > 3:
         raise ValueError("it has a mask, and several pages; save a file for each page")
-    if mask.nodata is not None and mask.values.ndim == 2:  # a mask made from nodata follows the rule for nodata
-        hidden &= mask.values != mask.nodata
+    if mask.nodata is not None and len(mask.shape) == 2:  # a mask made from nodata follows the rule for nodata
+        hidden &= (np.atleast_3d(mask.values)[..., :3] != mask.nodata).any(2)
     pixels = mask.values if len(mask.shape) == 2 else np.moveaxis(mask.values, 0, -1)
     pixels[hidden] = pixels[np.unravel_index(hidden.argmin(), hidden.shape)]
     return mask._replace(hidden=hidden if hidden.any() else None)
