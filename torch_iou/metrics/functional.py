@@ -80,11 +80,11 @@ def box_iou(
             gives_tensor, needs_gradients = True, needs_gradients or boxes.requires_grad
             if not boxes.is_cpu:
                 device = boxes.device
-    if _is_traced() or (needs_gradients and torch.is_grad_enabled()):
+    if (needs_gradients and torch.is_grad_enabled()) or _is_traced():
         result = _in_torch(boxes1, boxes2, device, box_format, aligned, kind)
     else:
         result = box_overlaps(workspace_for(backend, device), boxes1, boxes2, box_format, aligned, kind)
-    if isinstance(result, Tensor):
+    if not isinstance(result, np.ndarray):
         return result if gives_tensor else result.numpy()
     if not gives_tensor:
         return result
@@ -94,7 +94,7 @@ def box_iou(
 def _is_traced() -> bool:
     """Whether a compiler, a tracer or a transform such as `vmap` is watching. None can see into our kernels."""
     return (
-        torch.compiler.is_compiling()
+        torch.compiler.is_dynamo_compiling()
         or torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0

@@ -67,10 +67,11 @@ def _arrange(first: Side, second: Side, aligned: bool, kind: str) -> _Arrangemen
 def box_overlaps(
     workspace: Workspace[ArrayT], given1: object, given2: object, box_format: str, aligned: bool, kind: str
 ) -> ArrayT:
-    xp, boxes1, boxes2 = workspace.xp, workspace.convert(given1), workspace.convert(given2)
+    boxes1, boxes2 = workspace.convert(given1), workspace.convert(given2)
     first = boxes1.shape, boxes1.dtype, getattr(given1, "format", box_format)
     second = boxes2.shape, boxes2.dtype, getattr(given2, "format", box_format)
     request, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
+    xp = workspace.xp
     if dtype:
         boxes1, boxes2 = xp.astype(xp.widen(boxes1), dtype), xp.astype(xp.widen(boxes2), dtype)
     if broadcast:

@@ -26,7 +26,7 @@ def box_overlaps(boxes1: HostArray, boxes2: HostArray, request: OverlapRequest) 
     columns = 1 if aligned else boxes2.shape[1]
     result = written = np.empty((batch, rows, columns), np.float32 if float32_result else np.float64)
     cost = batch * rows * columns
-    if columns < min(rows, LANES // 2):  # every kind is symmetric, so let the long side fill the lanes
+    if columns < rows and columns < LANES // 2:  # every kind is symmetric, so let the long side fill the lanes
         boxes1, boxes2, format1, format2, rows, columns = boxes2, boxes1, format2, format1, columns, rows
         written = result.transpose(0, 2, 1)
     pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
