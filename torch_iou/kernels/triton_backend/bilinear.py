@@ -13,7 +13,7 @@ from .scores import challenge, verdict
 from .shared import pixel_spec
 
 _WARPS = 4
-_UNROLL = 2
+_UNROLL = 1
 
 
 def _rows_at_once(scale: float) -> int:
@@ -130,12 +130,11 @@ def _count_bilinear(
         inside = (before == above) & (y < height) & (x < width)
         best = tl.full([COLUMNS, ROWS], float("-inf"), tl.float32)
         label = tl.zeros(best.shape, tl.int32)
-        plane = tl.zeros([], tl.int64)
+        taps = upper + left, upper + right, lower + left, lower + right
         for channel in tl.range(CHANNELS, loop_unroll_factor=UNROLL):
-            score = _blend(upper + plane + left, upper + plane + right, across) * (1 - down)
-            score += _blend(lower + plane + left, lower + plane + right, across) * down
+            score = _blend(taps[0], taps[1], across) * (1 - down) + _blend(taps[2], taps[3], across) * down
             best, label = challenge(best, label, score, channel)
-            plane += score_channel
+            taps = taps[0] + score_channel, taps[1] + score_channel, taps[2] + score_channel, taps[3] + score_channel
         y, wide_x = y.to(tl.int64), x.to(tl.int64)
         true = widen(tl.load(target + image * target_image + y * target_y + wide_x * target_x, inside, other=0))
         counted = (

@@ -38,7 +38,7 @@ def _look_up(values: tl.tensor, lookup: tl.tuple) -> tl.tensor:
     elif values.dtype.is_int_unsigned():
         values = tl.minimum(values, 1 << 30).to(tl.int32)
     steps = (values - low).to(tl.uint64 if values.dtype == tl.int64 else tl.uint32)
-    return gather_int16(table + tl.minimum(steps, tl.cast(last, steps.dtype)).to(tl.int32))
+    return gather_int16(table + tl.minimum(steps, tl.cast(last, steps.dtype)).to(tl.uint32))
 
 
 @triton.jit
