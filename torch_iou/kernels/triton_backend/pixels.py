@@ -32,7 +32,7 @@ def _tile(channels: int, interleaved: bool, itemsize: int) -> Tile:
         return Tile(2048, 4)
     if not interleaved or channels < 8:
         return Tile(512, 4)
-    return Tile(256, 4, 4) if channels < 32 else Tile(32, 4, 32)
+    return Tile(256, 4, 4) if channels < 32 else Tile(64, 4, 16)
 
 
 def count_pixels(
