@@ -1,5 +1,7 @@
 """The same counts on any number of processes, and in forked workers."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -7,14 +9,25 @@ from torch.utils.data import DataLoader
 
 from torch_iou import EvalSampler, SegmentationMIoU
 
-from .support.places import TORCHRUN, run_python
+from .support.installed import declare_entry_points
+from .support.places import ROOT, TORCHRUN, run_python
 
 
+def run_installed(folder, *arguments):
+    path = os.pathsep.join(map(str, [ROOT, declare_entry_points(folder)]))
+    return run_python(*arguments, timeout=400, CUDA_VISIBLE_DEVICES="", PYTHONPATH=path)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_gloo_ranks(ranks, tmp_path):
-    launcher = [*TORCHRUN, f"--nproc-per-node={ranks}"]
-    output = run_python(*launcher, "-m", "tests.support.rank_checks", tmp_path, timeout=400, CUDA_VISIBLE_DEVICES="")
+    output = run_installed(tmp_path, *TORCHRUN, f"--nproc-per-node={ranks}", "-m", "tests.support.rank_checks", tmp_path)
     assert output.count("all checks passed") == ranks
+
+
+@pytest.mark.slow
+def test_the_entry_point_and_a_notebook(tmp_path):
+    assert "all checks passed" in run_installed(tmp_path, "-m", "tests.support.notebook", tmp_path, "ddp_notebook")
 
 
 def test_eval_sampler_deals_each_sample_once():

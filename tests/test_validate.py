@@ -1,5 +1,7 @@
 """`validate` and `compute_metrics`, with real models."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,7 @@ from torch_iou.huggingface import compute_metrics
 
 from .support.models import Passthrough, pixel_set, whole_report
 from .support.references import confusion, counts_of
+from .support.transformers_runs import MODES, evaluate
 
 
 def test_resets_returns_reports_and_shows_progress(capsys):
@@ -30,7 +33,7 @@ def test_each_module_gets_its_mode_back_after_an_exception():
     model = torch.nn.Sequential(torch.nn.BatchNorm2d(3).eval(), torch.nn.Dropout())
 
     def step(model, batch):
-        assert torch.is_inference_mode_enabled()
+        assert not torch.is_grad_enabled()
         assert not any(module.training for module in model.modules())
         raise KeyError
 
@@ -85,22 +88,60 @@ def test_dict_batches_and_logits():
     assert np.array_equal(counts_of(report), confusion(predicted, batch["labels"], 3))
 
 
-@pytest.mark.parametrize(("model", "batch"), [(lambda x: x, (1, 2, 3)), (lambda x: (x, x), (1, 2))])
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda x, y: {"image": x, "mask": y, "name": "a.png"},
+        lambda x, y: {"image": x, "label": y[None]},
+        lambda x, y: (x, y, "a.png"),
+        lambda x, y: (x, y, 7, "a.png"),
+    ],
+)
+def test_common_batches(form):
+    dataset = pixel_set(5)
+    report = validate(Passthrough(), DataLoader([form(*sample) for sample in dataset], 2), SegmentationMIoU(3))
+    assert np.array_equal(report.confusion, whole_report(dataset).confusion)
+
+
+@pytest.mark.parametrize("kind", ["lazy", "beit"])
+def test_training_goes_on_with_the_tensors_that_validation_made(kind):
+    from transformers import BeitConfig, BeitForSemanticSegmentation
+
+    sizes = {"image_size": 32, "hidden_size": 8, "num_attention_heads": 1, "intermediate_size": 8}
+    config = BeitConfig(num_hidden_layers=4, out_indices=[1, 2, 3, 4], use_relative_position_bias=True, **sizes)
+    model = torch.nn.LazyConv2d(2, 1) if kind == "lazy" else BeitForSemanticSegmentation(config)
+    images = torch.rand(2, 3, 32, 32)
+    validate(model, [(images, torch.zeros(2, 32, 32))], SegmentationMIoU(2, resize="bilinear"), progress=False)
+    output = model(images)
+    getattr(output, "logits", output).sum().backward()
+    assert any(weight.grad is not None for weight in model.parameters())
+
+
+_PIXELS = torch.zeros(1, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("model", "batch"),
+    [
+        (lambda x: x, (_PIXELS, _PIXELS, _PIXELS)),
+        (lambda x: x, {"image": _PIXELS, "mask": _PIXELS, "label": _PIXELS}),
+        (lambda x: (x, x), (1, 2)),
+        (lambda: SimpleNamespace(logits=0, pred_boxes=0), {"labels": []}),
+    ],
+)
 def test_other_batches_and_outputs_ask_for_a_step(model, batch):
     with pytest.raises(ValueError, match="Pass step="):
         validate(model, [batch], SegmentationMIoU(3))
 
 
-@pytest.mark.parametrize("by_batch", [False, True])
-def test_trainer_with_small_logits_and_padding(by_batch, tmp_path):
-    from .support.transformers_runs import evaluate
-
+@pytest.mark.parametrize("mode", MODES)
+def test_trainer_with_small_logits_and_padding(mode, tmp_path):
     generator = torch.Generator().manual_seed(0)
     logits, labels = torch.rand(5, 3, 4, 4, generator=generator), torch.randint(3, (5, 16, 16), generator=generator)
     labels[:, 12:] = -100
     scores = compute_metrics(SegmentationMIoU(3, class_names=["sky", "car", "road"]))
     expected = confusion(F.interpolate(logits, 16, mode="bilinear").argmax(1), labels, 3, [-100])
     for _ in range(2):
-        figures = evaluate(tmp_path, TensorDataset(logits, labels), scores, by_batch)
+        figures = evaluate(tmp_path, TensorDataset(logits, labels), scores, mode)
         assert np.array_equal(counts_of(scores.report), expected)
         assert (figures["eval_mean_iou"], figures["eval_iou/road"]) == (scores.report.mean_iou, scores.report.iou[2])

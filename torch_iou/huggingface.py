@@ -29,11 +29,13 @@ class compute_metrics:
         self.report: SegmentationReport | None = None
 
     def __call__(self, evaluation: Any, compute_result: bool = True) -> dict[str, float]:
-        logits, labels = (
-            part[0] if isinstance(part, tuple | list) else part for part in (evaluation[0], evaluation[1])
-        )
+        sides = evaluation[0], evaluation[1]
+        # With eval_do_concat_batches=False, both sides are lists of batches. Several labels come as a tuple.
+        batches = zip(*sides, strict=True) if isinstance(sides[1], list) else [sides]
         try:
-            self._metric.update(logits, labels)
+            for batch in batches:
+                logits, labels = (part[0] if isinstance(part, tuple | list) else part for part in batch)
+                self._metric.update(logits, labels)
             if not compute_result:
                 return {}
             self.report = self._metric.report()

@@ -10,6 +10,8 @@ from torch_iou import lightning as iou_lightning
 
 from . import scenes
 
+SIZES = (1, 5, 7)  # none divides among two or three ranks
+
 
 class Passthrough(torch.nn.Module):
     """Returns its input, plus a buffer that DDP should share from rank 0."""
@@ -34,6 +36,10 @@ def whole_report(dataset):
     metric = SegmentationMIoU(3, sync=False)
     metric.update(*dataset.tensors)
     return metric.report()
+
+
+def assert_whole(report, dataset):
+    assert np.array_equal(report.confusion, whole_report(dataset).confusion)
 
 
 class Segmenter(lightning.LightningModule):

@@ -13,16 +13,9 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from torch_iou import BoxIoU, BoxMAP, EvalSampler, SegmentationMIoU, validate
 from torch_iou.huggingface import compute_metrics
-from torch_iou.lightning import IoUCallback
 
-from . import scenes
-from .models import Passthrough, Segmenter, pixel_set, trainer, whole_report
-
-SIZES = (1, 5, 7)
-
-
-def assert_whole(report, dataset):
-    assert np.array_equal(report.confusion, whole_report(dataset).confusion)
+from . import lightning_checks, loader_checks, scenes
+from .models import SIZES, Passthrough, assert_whole, pixel_set
 
 
 def check_validate_and_samplers(rank, folder):
@@ -90,40 +83,21 @@ def check_a_subgroup(rank, folder):
             pickle.loads(pickle.dumps(metric)).compute()
 
 
-def check_lightning(rank, folder):
-    devices = {"devices": dist.get_world_size(), "strategy": "ddp", "enable_checkpointing": False}
-    for size in SIZES:
-        dataset, callback = pixel_set(size), IoUCallback(SegmentationMIoU(3))
-        run = trainer(folder, max_epochs=2, callbacks=[callback], **devices)
-        run.fit(Segmenter(), DataLoader(pixel_set(6)), DataLoader(dataset, 2))
-        assert_whole(callback.reports["val/mean_iou"], dataset)
-        assert run.callback_metrics["val/mean_iou"] == np.float32(whole_report(dataset).mean_iou)
-    run.test(Segmenter(), [DataLoader(pixel_set(size), 3) for size in SIZES], verbose=False)
-    for index, size in enumerate(SIZES):
-        assert_whole(callback.reports[f"test/mean_iou/dataloader_idx_{index}"], pixel_set(size))
-    run.validate(Segmenter(), DataLoader(dataset, 4, sampler=EvalSampler(dataset)), verbose=False)
-    assert (
-        run.callback_metrics["object"]
-        == run.callback_metrics["val/mean_iou"]
-        == np.float32(whole_report(dataset).mean_iou)
-    )
-
-
 def check_transformers(rank, folder):
-    from .transformers_runs import evaluate
+    from .transformers_runs import MODES, evaluate
 
     for size in SIZES:
-        for by_batch in (False, True):
+        for settings in MODES:
             scores = compute_metrics(SegmentationMIoU(3))
-            evaluate(folder, pixel_set(size), scores, by_batch)
+            evaluate(folder, pixel_set(size), scores, settings)
             assert_whole(scores.report, pixel_set(size))
 
 
 if __name__ == "__main__":
     dist.init_process_group("gloo")
     torch.set_num_threads(1)
-    for name, check in list(globals().items()):
-        if name.startswith("check_"):
+    for name, check in (globals() | vars(loader_checks) | vars(lightning_checks)).items():
+        if name.startswith("check_") and name in (sys.argv[2:] or [name]):
             check(dist.get_rank(), sys.argv[1])
     dist.barrier()
     print("all checks passed")

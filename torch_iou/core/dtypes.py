@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..kernels.arrays import BFLOAT16
+from ..kernels.arrays import BFLOAT16, Shape
 
 _NUMERIC = {"bool", "bfloat16", "float16", "float32", "float64"} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -23,6 +23,11 @@ def dtype_name(dtype: object) -> str:
     if name not in _NUMERIC:
         raise ValueError(f"Expected bool, integer or 16- to 64-bit float values, but the dtype is {name}.")
     return name
+
+
+def shape_of(values: object) -> Shape:
+    shape: Shape | None = getattr(values, "shape", None)
+    return np.asarray(values).shape if shape is None else shape
 
 
 def round_like(value: float, dtype: str) -> float:

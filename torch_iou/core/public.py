@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
+from .torchmetrics_names import refuse_torchmetrics_arguments
+
 Class = TypeVar("Class", bound=type)
 Instance = TypeVar("Instance")
 Built = TypeVar("Built")
@@ -29,6 +31,7 @@ def takes(
 
     def decorate(initialise: Callable[[Instance, Built], None]) -> Callable[Concatenate[Instance, Arguments], None]:
         def __init__(self: Instance, /, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> None:
+            refuse_torchmetrics_arguments(type(self).__name__, keywords)
             initialise(self, options_type(*arguments, **keywords))
 
         parameters = inspect.signature(options_type).parameters

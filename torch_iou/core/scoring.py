@@ -17,12 +17,14 @@ from .workspace import HostWorkspace, Workspace
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 ReportT = TypeVar("ReportT", bound=Report)
+NO_MARK = -1
 
 
 class Scorer(ABC, Generic[OptionsT, ReportT]):
     """The rules that follow from checked options. It holds no state."""
 
     by_class: ClassVar[tuple[str, ...]]  # the figures that have a value for each class
+    last_mark = NO_MARK  # once a batch has this mark, those of later ones do not matter
 
     def __init__(self, options: OptionsT, parts: Parts, overall: Collection[str], names: Sequence[str] | None) -> None:
         """`overall` lists the figures of all classes together. `names` is None where the classes are not known."""
@@ -56,6 +58,10 @@ class Scorer(ABC, Generic[OptionsT, ReportT]):
     @abstractmethod
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
         """One figure, where the counts are and with no wait for them."""
+
+    def mark(self, *batch: object) -> int:
+        """The slot of a "max" part that the shapes of a counted batch set to 1, for `check` to read."""
+        return NO_MARK
 
     def merge_and_score(self, workspace: Workspace[ArrayT], counts: ArrayT, batch: ArrayT) -> ArrayT | None:
         """Add a batch's own counts to `counts` and return its mean IoU, if the workspace has a shortcut for that."""

@@ -1,8 +1,9 @@
-"""Lightning: a callback that is exact on any number of devices, and metric objects for `self.log`."""
+"""Lightning: a callback, and metric objects for `self.log`. Both are exact on any number of devices."""
 
 try:
     from .callback import IoUCallback
     from .metrics import BoxIoU, BoxMAP, SegmentationMIoU
+    from .repeats import SkipRepeats
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         f"torch_iou.lightning needs {error.name}. Run: pip install lightning torchmetrics "
@@ -10,4 +11,4 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-__all__ = ["BoxIoU", "BoxMAP", "IoUCallback", "SegmentationMIoU"]
+__all__ = ["BoxIoU", "BoxMAP", "IoUCallback", "SegmentationMIoU", "SkipRepeats"]

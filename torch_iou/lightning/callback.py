@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import copy
-import sys
-from collections.abc import Mapping, Sized
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
-from ..core.detection.inputs import BOX_KEYS
 from ..core.public import public
 from ..core.reports import Report
 from ..loop import Metrics, named_metrics
-from ..sampling import find_repeat
-
-# Lightning has two package names, and each refuses the other's callbacks.
-if TYPE_CHECKING or "lightning" in sys.modules or "pytorch_lightning" not in sys.modules:
-    from lightning.pytorch import Callback, LightningModule, Trainer
-else:
-    from pytorch_lightning import Callback
+from .base import Callback, LightningModule, Trainer
+from .repeats import SkipRepeats, lead
+from .reports import register, send_home
 
 _WHAT_TO_RETURN = "IoUCallback needs the step to return (preds, target), or a dict with those keys."
 
@@ -36,19 +30,26 @@ class IoUCallback(Callback):
 
     def __init__(self, metric: Metrics, *, prog_bar: bool = True) -> None:
         self._metrics = [named_metrics(metric)]  # for each loader
-        self._repeats: list[tuple[int, int] | None] = []
         self._steps_returned: set[bool] = set()
         self.prog_bar = prog_bar
         self.reports: dict[str, Report] = {}
+        self._address = register(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._address = register(self, state.get("_address"))
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        lead(trainer)
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._start(
-            trainer.val_dataloaders,
-            trainer.num_sanity_val_batches if trainer.sanity_checking else trainer.num_val_batches,
-        )
+        self._steps_returned.clear()
+        for metrics in self._metrics:
+            for metric in metrics.values():
+                metric.reset()
+        self._metrics += [copy.deepcopy(self._metrics[0]) for _ in range(len(self._metrics), _count_loaders(trainer))]
 
-    def on_test_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._start(trainer.test_dataloaders, trainer.num_test_batches)
+    on_test_epoch_start = on_validation_epoch_start
 
     def on_validation_batch_end(
         self,
@@ -63,38 +64,26 @@ class IoUCallback(Callback):
         if outputs is None:  # the step has nothing to score, as for another task's loader
             return
         arguments = _arguments(outputs)
-        repeat = self._repeats[dataloader_idx]
-        if repeat is not None and repeat[0] == batch_idx:
-            if repeat[1] == 0:
-                return
-            arguments = [_first_samples(part, repeat[1]) for part in arguments]
+        repeats = next(each.current_repeats for each in trainer.callbacks if isinstance(each, SkipRepeats))  # type: ignore[attr-defined]
         for metric in self._metrics[dataloader_idx].values():
+            if repeats is not None:  # those without `sync` have not been told
+                metric._repeats = repeats
             metric.update(*arguments)
 
     on_test_batch_end = on_validation_batch_end
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._log("val", pl_module)
+        self._log("val", trainer, pl_module)
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._log("test", pl_module)
+        self._log("test", trainer, pl_module)
 
-    def _start(self, loaders: object, lengths: Sized) -> None:
-        self._steps_returned.clear()
-        listed = _flattened(loaders)
-        if len(listed) != len(lengths):  # plain lists of batches stand in for loaders
-            listed = [None] * len(lengths)
-        self._repeats = [find_repeat(loader) for loader in listed]
-        for metrics in self._metrics:
-            for metric in metrics.values():
-                metric.reset()
-        self._metrics += [copy.deepcopy(self._metrics[0]) for _ in self._repeats[len(self._metrics) :]]
-
-    def _log(self, stage: str, module: LightningModule) -> None:
+    def _log(self, stage: str, trainer: Trainer, module: LightningModule) -> None:
         if self._steps_returned == {False}:
             raise ValueError(_WHAT_TO_RETURN)
-        for index, metrics in enumerate(self._metrics[: len(self._repeats)]):
-            suffix = f"/dataloader_idx_{index}" if len(self._repeats) > 1 else ""
+        loaders = _count_loaders(trainer)
+        for index, metrics in enumerate(self._metrics[:loaders]):
+            suffix = f"/dataloader_idx_{index}" if loaders > 1 else ""
             for name, metric in metrics.items():
                 report = metric.report()
                 prefix = f"{stage}/{name}/" if name else f"{stage}/"
@@ -113,14 +102,13 @@ class IoUCallback(Callback):
                         reduce_fx="max",
                         add_dataloader_idx=False,
                     )
+        send_home(trainer, self._address, self.reports)
 
 
-def _flattened(loaders: object) -> list[object]:
-    if isinstance(loaders, Mapping):
-        loaders = list(loaders.values())
-    if isinstance(loaders, list | tuple):
-        return [loader for item in loaders for loader in _flattened(item)]
-    return getattr(loaders, "flattened", [loaders])
+def _count_loaders(trainer: Any) -> int:
+    """A `CombinedLoader` that is not sequential gives its step a batch of each at once, and so is one loader."""
+    loop = trainer._active_loop
+    return int(loop.num_dataloaders) if loop._is_sequential else 1
 
 
 def _arguments(outputs: object) -> list[object]:
@@ -129,14 +117,3 @@ def _arguments(outputs: object) -> list[object]:
     if isinstance(outputs, tuple | list) and len(outputs) in (2, 3):
         return list(outputs)
     raise ValueError(_WHAT_TO_RETURN)
-
-
-def _first_samples(batch: Any, count: int) -> object:
-    if isinstance(batch, Mapping):
-        return {key: _first_samples(batch[key], count) for key in BOX_KEYS if key in batch}
-    if batch is not None and len(batch) != count + 1:
-        raise ValueError(
-            f"The last of this batch's {count + 1} samples is a repeat, but the step returned {len(batch)} rows, so it "
-            "cannot be left out. Return one row or list entry for each sample, or give the loader an EvalSampler."
-        )
-    return None if batch is None else batch[:count]

@@ -6,8 +6,9 @@ puts round `update` and `compute`, which would cache a stale result and recompil
 
 from __future__ import annotations
 
-from typing import Generic, Self
+from typing import Any, Generic, NoReturn, Self
 
+import torch
 import torchmetrics
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -21,12 +22,41 @@ from ..core.scoring import ReportT
 from ..core.segmentation import SegmentationOptions
 from ..metrics import boxes, segmentation
 from ..metrics.base import InputT, Metric
+from ..metrics.callers import calling_module
+
+_NO_SYNCING = "compute() and report() cover all ranks by themselves. For this rank alone, set metric.sync = False."
+
+
+class _Switch(int):
+    """`sync` is a flag of ours, and a method of torchmetrics."""
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+    def __call__(self, *_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(_NO_SYNCING)
+
+
+def _of_core(name: str) -> Any:
+    def read(self: _Adapter[Any, Any]) -> object:
+        value = getattr(self.core, name)
+        return _Switch(value) if name == "sync" else value
+
+    def write(self: _Adapter[Any, Any], value: object) -> None:
+        if "core" in self._modules:  # torchmetrics sets its defaults before there is one
+            setattr(self.core, name, bool(value) if name == "sync" else value)
+
+    return property(read, write)
 
 
 class _Adapter(torchmetrics.Metric, Generic[InputT, ReportT]):
     is_differentiable = False
     higher_is_better = True
     full_state_update = False
+    plot_lower_bound, plot_upper_bound, plot_legend_name = 0.0, 1.0, "Class"
+
+    options, backend, process_group = _of_core("options"), _of_core("backend"), _of_core("process_group")
+    sync = sync_on_compute = _of_core("sync")
 
     def __init__(self, core: Metric[InputT, ReportT]) -> None:
         super().__init__()
@@ -72,6 +102,48 @@ class _Adapter(torchmetrics.Metric, Generic[InputT, ReportT]):
 
     def load(self, path: PathLike) -> None:
         self.core.load(path)
+
+    def merge_state(self, incoming_state: dict[str, Any] | torchmetrics.Metric) -> None:
+        self.merge(incoming_state)  # type: ignore[arg-type]
+
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """The headline, or given values of it, as torchmetrics draws them. `report().plot()` draws each class."""
+        return self._plot(val, ax)
+
+    def persistent(self, mode: bool = False) -> None:
+        if mode:
+            raise NotImplementedError(
+                "The state is not in state_dict(), where every rank would load rank 0's. Use save and load, or pickle."
+            )
+
+    def unsync(self, *_: object, **__: object) -> NoReturn:
+        raise NotImplementedError(_NO_SYNCING)
+
+    sync_context = unsync
+
+    @property
+    def metric_state(self) -> dict[str, list[Tensor] | Tensor]:
+        """A copy of this rank's."""
+        return {name: torch.tensor(values) for name, values in self.core._stored().arrays.items()}
+
+    @property
+    def _defaults(self) -> dict[str, Any]:
+        """Wrappers read this when they are made, which is the only chance to refuse one."""
+        wrapper = calling_module().removeprefix("torchmetrics.wrappers.")
+        if wrapper == "running":
+            raise NotImplementedError(
+                "Running swaps state tensors, and this metric has none. Call reset() after each window, or keep a "
+                "metric for each batch and merge() the latest."
+            )
+        if wrapper == "classwise" and not self.core._scorer.headline_shape:
+            by_class = self.core._scorer.by_class[0]
+            raise ValueError(f"ClasswiseWrapper needs a value for each class. Give the metric headline={by_class!r}.")
+        defaults: dict[str, Any] = vars(self)["_defaults"]
+        return defaults
+
+    @_defaults.setter
+    def _defaults(self, defaults: dict[str, Any]) -> None:
+        vars(self)["_defaults"] = defaults
 
 
 @public("torch_iou.lightning")

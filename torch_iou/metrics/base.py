@@ -16,7 +16,7 @@ from ..core.atomic import PathLike
 from ..core.backends import BackendName
 from ..core.options import Options
 from ..core.parts import Snapshot
-from ..core.scoring import ReportT, Scorer
+from ..core.scoring import NO_MARK, ReportT, Scorer
 from ..core.state import State, on_host
 from ..core.workspace import Workspace
 from ..kernels.arrays import ArrayT, HostArray
@@ -24,7 +24,9 @@ from ..kernels.building import BuildError
 from ..kernels.portable.merging import fold_copies
 from ..old_pickles import upgraded
 from . import tracing
+from .callers import calling_module, import_advice, refuse_counted_repeats
 from .distributed import combine_ranks, is_distributed
+from .repeats import Repeats
 from .workspaces import CPU, batch_device, host_workspace, workspace_for
 
 InputT = TypeVar("InputT")
@@ -48,6 +50,10 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         self._scorer: Scorer[Options, ReportT] = type(self)._scorer_type(options)
         self._state = State(self._scorer.parts, host_workspace(self.backend))
         self._device = CPU  # of the latest batch, or that `to` gave
+        self._repeats: Repeats | None = None  # of the batch that a training loop is at
+        self._marks: set[int] = (
+            set()
+        )  # slots that the batches' shapes have set. They are on the host, to cost no launch
         self._handle = tracing.register(self)
 
     @property
@@ -84,13 +90,14 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
     def reset(self) -> None:
         """Forget every batch, and any bad values."""
         self._state.reset()
+        self._marks.clear()
 
     def merge(self, other: Self) -> None:
         """Add the state of another metric that has the same options."""
         if not isinstance(other, Metric) or other._options_type is not self._options_type:
             raise ValueError(f"Only a {self._options_type.metric} can be merged, not a {type(other).__name__}.")
         self._scorer.options.require_same_counts(other._scorer.options, "The other metric")
-        self._state.absorb(other._state.snapshot())
+        self._state.absorb(other._snapshot())
 
     def save(self, path: PathLike) -> None:
         """Write this rank's state to a file."""
@@ -101,28 +108,51 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         stored, source = storage.read_file(path), f"The state in {path}"
         self._scorer.options.require_same_counts(storage.stored_options(stored, self._options_type, source), source)
         state = storage.stored_state(stored, self._scorer.parts, source)
-        self._state.reset()
+        self.reset()
         self._state.absorb(state)
 
     def extra_repr(self) -> str:
         return ", ".join(f"{key}={value!r:.60}" for key, value in self.options.items() if value not in (None, []))
 
+    def __format__(self, spec: str) -> str:
+        return super().__format__(spec) + import_advice(self._options_type.metric, calling_module())
+
     def _feed(self, scored: bool, *batch: object) -> Tensor | None:
         if torch.compiler.is_dynamo_compiling():
             return tracing.feed(self._handle, self._scorer.headline_shape if scored else None, batch)
+        if self._repeats is not None:
+            return self._feed_without(self._repeats, scored, batch)
         device = batch_device(batch[0], batch[1]) or self._device
         workspace, score = workspace_for(self.backend, device), None
         if scored:
-            score = _as_tensor(self._add_and_score(workspace, batch), device)
+            score = _as_tensor(self._add_and_score(self._state, workspace, batch), device)
         elif rows := self._scorer.add(workspace, self._state.counts(workspace), *batch):
             self._state.append(workspace, rows)
         if device is not self._device and device != self._device:
             self._device = device
+        if self._scorer.last_mark not in self._marks:
+            self._marks.add(self._scorer.mark(*batch))
         return score
 
-    def _add_and_score(self, workspace: Workspace[ArrayT], batch: tuple[object, ...]) -> ArrayT:
+    def _feed_without(self, repeats: Repeats, scored: bool, batch: tuple[object, ...]) -> Tensor | None:
+        """The call form still scores the whole batch: NaN for one of repeats alone would spoil a logged mean."""
+        counted, score = repeats.removed_from(batch), None
+        if scored:
+            device = batch_device(batch[0], batch[1]) or self._device
+            workspace = workspace_for(self.backend, device)
+            scratch = State(self._scorer.parts, host_workspace(self.backend))
+            score = _as_tensor(self._add_and_score(scratch, workspace, batch), device)
+        try:
+            self._repeats = None
+            if counted is not None:
+                self._feed(False, *counted)
+        finally:
+            self._repeats = repeats
+        return score
+
+    def _add_and_score(self, state: State, workspace: Workspace[ArrayT], batch: tuple[object, ...]) -> ArrayT:
         scorer, parts = self._scorer, self._scorer.parts
-        counts, own = self._state.counts(workspace), workspace.new_counts(parts.size, lasting=False)
+        counts, own = state.counts(workspace), workspace.new_counts(parts.size, lasting=False)
         rows = scorer.add(workspace, own, *batch)
         if scorer.options.headline == "mean_iou":
             with suppress(BuildError):
@@ -133,17 +163,24 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
             workspace, Snapshot(folded, parts.joined(on_host([(workspace, rows)])) if rows else {})
         )
         if rows:
-            self._state.append(workspace, rows)
+            state.append(workspace, rows)
         if parts.size:
             workspace.kernels.add_counts(counts, own, parts.maxed)
         return score
 
+    def _snapshot(self) -> Snapshot[HostArray]:
+        state = self._state.snapshot()
+        for slot in self._marks - {NO_MARK}:
+            state.counts[slot] = 1
+        return state
+
     def _all_ranks(self) -> Snapshot[HostArray]:
-        own = self._state.snapshot()
+        own = self._snapshot()
         if not (self.sync and is_distributed()):
             return own
         if self._group == _LOST:
             raise RuntimeError("A process group cannot be pickled. Set metric.process_group again on this copy.")
+        refuse_counted_repeats()
         return combine_ranks(self._scorer.options, self._scorer.parts, own, self.process_group, self._device)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -154,11 +191,11 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         return cast(Self, super()._apply(fn, recurse))  # type: ignore[no-untyped-call]
 
     def _stored(self) -> storage.Stored:
-        return storage.to_stored(self._scorer.options, self._scorer.parts, self._state.snapshot())
+        return storage.to_stored(self._scorer.options, self._scorer.parts, self._snapshot())
 
     def __getstate__(self) -> dict[str, object]:
         """Plain values and arrays only."""
-        made_anew = ("_scorer", "_state", "_device", "_handle")
+        made_anew = ("_scorer", "_state", "_device", "_repeats", "_marks", "_handle")
         attributes = super().__getstate__()  # type: ignore[no-untyped-call]
         kept = {key: value for key, value in attributes.items() if key not in made_anew}
         is_default = self._group is None or self._group is dist.group.WORLD
@@ -176,6 +213,13 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         twin._group, twin._device = self._group, self._device
         return twin
+
+
+def mark_repeats(repeats: Repeats | None) -> None:
+    """Tell every metric that sums over ranks which samples of the coming batch are repeats."""
+    for metric in tracing.registered():
+        if isinstance(metric, Metric):
+            metric._repeats = repeats if metric.sync else None
 
 
 def _as_tensor(values: HostArray | Tensor, device: torch.device) -> Tensor:

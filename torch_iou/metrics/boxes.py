@@ -12,9 +12,8 @@ from ..core.public import public, takes
 from ..core.reports import BoxIoUReport, BoxMAPReport
 from .base import Metric
 
-Images: TypeAlias = (
-    Sequence[Mapping[str, object]] | Mapping[str, object]
-)  # a dict for each image, or one that is padded
+# A dict or another library's object for each image, or one dict that is padded.
+Images: TypeAlias = Sequence[object] | Mapping[str, object]
 
 
 @public()
@@ -24,7 +23,7 @@ class BoxIoU(Metric[Images | ArrayLike, BoxIoUReport]):
     Extra predictions lower the report's `precision`, not this number. `update` takes two lists with a dict for each
     image (`boxes`, `labels`, and optional `scores` or `iscrowd`), two dicts of padded [B, N, ...] tensors with label -1
     as padding, or two [..., 4] tensors whose rows are paired already. Matching is one to one within an image and a
-    class, highest IoU first.
+    class, highest IoU first. An image may also be Ultralytics' `Results` or `Boxes`, or supervision's `Detections`.
 
     Args:
         num_classes: Gives figures by class, and has labels checked. So does `class_names`.
@@ -58,7 +57,8 @@ class BoxMAP(Metric[Images, BoxMAPReport]):
         num_classes: Has labels checked, as does `class_names`. Without them, the classes are the labels seen.
         box_format: One format, or a (preds, target) pair. Required, unless the boxes are `BoundingBoxes`.
         iou_thresholds: By default 0.5 to 0.95, in steps of 0.05.
-        max_detections: Three rising caps on the detections of a class in an image. AP uses the last.
+        max_detections: Three rising caps on the detections of a class in an image. AP uses the last. One cap, such
+            as 300, stands for (1, 10, 300).
         headline: What `compute` returns: a key of the report's `to_dict`, or "ap" or "best_f1" for each class.
         backend: Matching runs on the host: in numpy for "numpy" and "torch", otherwise in Numba.
         sync: Whether `compute` and `report` cover the ranks of `process_group`.

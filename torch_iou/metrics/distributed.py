@@ -5,38 +5,55 @@ from __future__ import annotations
 import json
 import zlib
 from contextlib import nullcontext
+from typing import TypeVar
 
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch.utils.data import DistributedSampler
 
 from ..core.options import Options
 from ..core.parts import Parts, Snapshot
 from ..kernels.arrays import HostArray
 from .workspaces import CPU
 
+Value = TypeVar("Value")
+
 
 def is_distributed() -> bool:
     return dist.is_available() and dist.is_initialized()
+
+
+def find_distributed_sampler(loader: object) -> DistributedSampler[int] | None:
+    holders = getattr(loader, "batch_sampler", None), loader, getattr(loader, "sampler", None)
+    samplers = (getattr(holder, "sampler", None) for holder in holders)
+    return next((sampler for sampler in samplers if isinstance(sampler, DistributedSampler)), None)
+
+
+def gather_objects(value: Value, group: dist.ProcessGroup | None, used: torch.device) -> list[Value]:
+    """Every rank's value. A process outside the group has only its own."""
+    if (size := dist.get_world_size(group)) < 0:
+        return [value]
+    gathered, device = [value] * size, _sending_device(group, used)
+    # Gloo's threads cannot write inference tensors, and objects travel from the current device.
+    with torch.inference_mode(False), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        dist.all_gather_object(gathered, value, group)
+    return gathered
 
 
 def combine_ranks(
     options: Options, parts: Parts, own: Snapshot[HostArray], group: dist.ProcessGroup | None, used: torch.device
 ) -> Snapshot[HostArray]:
     """`used` is the metric's device. A process outside the group keeps its own state."""
-    size = dist.get_world_size(group)
-    if size < 0:
+    if dist.get_world_size(group) < 0:
         return own
-    device = _sending_device(group, used)
     digest = zlib.crc32(json.dumps([options.metric, options.stored() | {"headline": None}]).encode())
-    gathered = [(digest, own.counts[: parts.maxed], dict(own.rows))] * size
-    # Gloo's threads cannot write inference tensors, and objects travel from the current device.
-    with torch.inference_mode(False), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        dist.all_gather_object(gathered, gathered[0], group)
-        digests, maxima, rows = zip(*gathered, strict=True)
-        if len(set(digests)) > 1:  # counts of unequal size would abort or hang
-            raise ValueError("The ranks computed different metrics, or the same metric with different options.")
-        totals = torch.tensor(own.counts, device=device)
+    gathered = gather_objects((digest, own.counts[: parts.maxed], dict(own.rows)), group, used)
+    digests, maxima, rows = zip(*gathered, strict=True)
+    if len(set(digests)) > 1:  # counts of unequal size would abort or hang
+        raise ValueError("The ranks computed different metrics, or the same metric with different options.")
+    with torch.inference_mode(False):
+        totals = torch.tensor(own.counts, device=_sending_device(group, used))
         if parts.size:
             dist.all_reduce(totals, group=group)
     counts = totals.cpu().numpy()

@@ -31,6 +31,7 @@ class SegmentationMIoU(Metric[ArrayLike, SegmentationReport]):
         threshold: For two classes and one score a pixel: 0.5 for probabilities, 0 for logits.
         resize: How to scale predictions to the target's size: "bilinear" (scores) or "nearest".
         align_corners: As in `F.interpolate`, for "bilinear".
+        one_hot: False says that inputs are labels, even if they look one-hot. By default those are refused.
         headline: What `compute` returns: a key of the report's `to_dict`, or "iou", "dice", "precision" or "recall".
         backend: The kernels. "auto" is Triton on CUDA, Numba on the CPU, and torch elsewhere.
         sync: Whether `compute` and `report` sum over the ranks of `process_group`.
@@ -60,7 +61,8 @@ class SegmentationMIoU(Metric[ArrayLike, SegmentationReport]):
     def update(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> None:
         """Add labels [B, ...] or scores [B, C, ...] against labels [B, ...], or lists of single images.
 
-        `mask` is bool, True where a pixel counts. Wrong shapes raise now; bad values raise from `compute` and `report`.
+        `mask` is bool or uint8, not 0 where a pixel counts, and is broadcast to the target. Wrong shapes raise now; bad
+        values raise from `compute` and `report`.
         """
         self._feed(False, preds, target, mask)
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.detection.inputs import BOX_KEYS
+from ..core.detection.images import BOX_KEYS, as_image
 from ..kernels.arrays import Shape
 
 
@@ -42,6 +42,10 @@ def register(metric: _Metric) -> Tensor:
         return torch.from_numpy(np.array([number]))
 
 
+def registered() -> list[_Metric]:
+    return list(_metrics.values())
+
+
 def feed(handle: Tensor, score_shape: Shape | None, batch: tuple[object, ...]) -> Tensor:
     """Without `score_shape`, the batch is only added."""
     tensors: list[Tensor] = []
@@ -58,6 +62,7 @@ def _flatten(value: object, tensors: list[Tensor]) -> str:
         box_format = getattr(value, "format", None)
         return "''" if box_format is None else f"'{box_format.name.lower()}'"
     if isinstance(value, Mapping):
+        value = as_image(value, "An image")
         return "{" + "".join([f"'{key}':{_flatten(value[key], tensors)}," for key in BOX_KEYS if key in value]) + "}"
     if isinstance(value, list | tuple):
         return "[" + "".join([f"{_flatten(item, tensors)}," for item in value]) + "]"

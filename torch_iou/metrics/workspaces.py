@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..core.backends import BACKENDS, BackendName, choose_kernels
 from ..core.checks import one_of
+from ..core.detection.images import as_image, is_image
 from ..core.dtypes import dtype_name
 from ..core.state import AnyWorkspace
 from ..core.workspace import HostWorkspace, Workspace
@@ -155,7 +156,9 @@ def _find_device(batch: object) -> torch.device | None:
         return batch.device
     if isinstance(batch, list | tuple):
         return _find_device(batch[0]) if batch else None
-    return _find_device(batch.get("boxes")) if isinstance(batch, Mapping) else CPU
+    if isinstance(batch, Mapping):
+        return _find_device(batch.get("boxes"))
+    return _find_device(as_image(batch, "An image")) if is_image(batch) else CPU
 
 
 def batch_device(preds: object, target: object) -> torch.device | None:

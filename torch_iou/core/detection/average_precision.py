@@ -45,7 +45,7 @@ class BoxMAPScorer(Scorer[BoxMAPOptions, BoxMAPReport]):
 
     def __init__(self, options: BoxMAPOptions) -> None:
         self._formats, self._given_names = as_list(options.box_format), as_list(options.class_names)
-        self._thresholds, self._caps = tuple(as_list(options.iou_thresholds)), tuple(options.max_detections)
+        self._thresholds, self._caps = tuple(as_list(options.iou_thresholds)), tuple(as_list(options.max_detections))
         ar = (f"ar{cap}" for cap in self._caps)
         self._stat_names = (
             "mean_ap",

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias
 
 import numpy as np
 
 from ...kernels.arrays import ArrayT, Shape
 from ...kernels.box_spec import Boxes
-from ..dtypes import dtype_name
+from ..dtypes import dtype_name, shape_of
 from ..limits import MAX_BOXES_PER_IMAGE
 from ..workspace import Workspace
+from .images import Corners, Image, as_image, is_image
 from .options import format_code
 
-BOX_KEYS = ("boxes", "labels", "scores", "iscrowd", "area")  # all that a metric reads of an image
-Image: TypeAlias = Mapping[str, object]
 # The columns to read beside the boxes, each with what stands in where an image lacks it. None makes it required.
 Wanted: TypeAlias = Mapping[str, float | None]
 
@@ -36,11 +35,11 @@ def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str) -> Arra
     return array if array.shape == shape else array.reshape(shape)
 
 
-def holds_images(batch: object) -> TypeGuard[Image | Sequence[Image]]:
+def holds_images(batch: object) -> bool:
     """Whether this is a list of images or a padded batch, and not bare boxes."""
     if isinstance(batch, list | tuple):
-        return not batch or isinstance(batch[0], Mapping)
-    return isinstance(batch, Mapping)
+        return not batch or is_image(batch[0])
+    return not hasattr(batch, "ndim") and is_image(batch)
 
 
 def read_images(
@@ -51,7 +50,18 @@ def read_images(
     target = _read_side(workspace, "target", batch[1], formats[1], wanted[1])
     if len(preds.starts) != len(target.starts):
         raise ValueError(f"The numbers of images differ: {len(preds.sizes)} in preds, {len(target.sizes)} in target.")
+    if preds.box_format != target.box_format and preds.starts[-1] and target.starts[-1]:
+        _refuse_mixed_units(batch[1])
     return preds, target
+
+
+def _refuse_mixed_units(target: object) -> None:
+    image = target[0] if isinstance(target, list | tuple) else target
+    if isinstance(image, Mapping) and "class_labels" in image and "orig_size" in image and "labels" not in image:
+        raise ValueError(
+            "The image processors of transformers normalise target boxes, while their post-processing gives pixels. "
+            "Use validate, which scales both. Or bring both to the same units, and pass class_labels as 'labels'."
+        )
 
 
 def read_aligned(
@@ -77,10 +87,12 @@ def _read_side(
         raise ValueError(
             f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors."
         )
-    if isinstance(batch, Mapping):
-        boxes = _read_padded(workspace, side, batch, box_format, wanted)
-    else:
+    if isinstance(batch, list | tuple):
         boxes = _read_list(workspace, side, batch, box_format, wanted)
+    elif isinstance(batch, Mapping):
+        boxes = _read_padded(workspace, side, batch if "labels" in batch else as_image(batch, side), box_format, wanted)
+    else:
+        boxes = _read_list(workspace, side, [batch], box_format, wanted)
     if boxes.starts[-1] > MAX_BOXES_PER_IMAGE and (most := boxes.sizes.max()) > MAX_BOXES_PER_IMAGE:
         raise ValueError(f"{side} has {most:,} boxes in one image; the limit is {MAX_BOXES_PER_IMAGE:,}.")
     for values in boxes.columns.values():
@@ -101,11 +113,8 @@ def _shared_format(side: str, parts: Sequence[object], box_format: str | None) -
     return codes.pop() if codes else 0
 
 
-def _missing(name: str, key: str, image: object) -> ValueError:
-    held = (
-        f"its keys are {list(image)}" if isinstance(image, Mapping) else f"it is a {type(image).__name__}, not a dict"
-    )
-    return ValueError(f"{name} has no {key!r}: {held}.")
+def _missing(name: str, key: str, image: Image) -> ValueError:
+    return ValueError(f"{name} has no {key!r}: its keys are {[key for key in image if image[key] is not None]}.")
 
 
 def _read_padded(
@@ -132,31 +141,30 @@ def _read_padded(
     return Boxes(starts, columns, _shared_format(side, [batch["boxes"]], box_format), padded=True)
 
 
-def _shape(values: object) -> Shape:
-    shape: Shape | None = getattr(values, "shape", None)
-    return np.asarray(values).shape if shape is None else shape
-
-
 def _read_list(
-    workspace: Workspace[ArrayT], side: str, batch: Sequence[Image], box_format: str | None, wanted: Wanted
+    workspace: Workspace[ArrayT], side: str, given: Sequence[object], box_format: str | None, wanted: Wanted
 ) -> Boxes[ArrayT]:
     sizes: list[int] = []
-    parts = []
-    for index, image in enumerate(batch):
-        boxes = image.get("boxes") if hasattr(image, "get") else None
+    batch: list[Image] = []
+    parts, formatted = [], []
+    for index, item in enumerate(given):
+        image = item if type(item) is dict and "labels" in item else as_image(item, f"{side}[{index}]")
+        batch.append(image)
+        boxes = image.get("boxes")
         if boxes is None:
             raise _missing(f"{side}[{index}]", "boxes", image)
-        match _shape(boxes):
+        match shape_of(boxes):
             case (size, 4) if size:
                 sizes.append(size)
                 parts.append(boxes)
+                formatted.append(image if type(image) is Corners else boxes)
             case shape if 0 in shape:  # an empty part may have any dtype and rank, and must not sway the others
                 sizes.append(0)
-                if (labels := image.get("labels")) is not None and 0 not in _shape(labels):
+                if (labels := image.get("labels")) is not None and 0 not in shape_of(labels):
                     raise ValueError(f"{side}[{index}] has labels but no boxes.")
             case shape:
                 raise ValueError(f"{side}[{index}]['boxes'] must have shape [N, 4], not {list(shape)}.")
-    starts, code = np.array([0, *accumulate(sizes)], np.int64), _shared_format(side, parts, box_format)
+    starts, code = np.array([0, *accumulate(sizes)], np.int64), _shared_format(side, formatted, box_format)
     if not parts:
         return Boxes(starts, {"boxes": workspace.convert(np.empty((0, 4), np.float32))}, code)
     columns = {"boxes": _coordinates(workspace, workspace.join(parts), f"The boxes of {side}")}
@@ -178,9 +186,9 @@ def _column_parts(
             if fill is None:
                 raise _missing(f"{side}[{index}]", key, batch[index])
             part = np.full(size, fill, np.float32)
-        elif _shape(part) != (size,):
+        elif shape_of(part) != (size,):
             raise ValueError(
-                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], not {list(_shape(part))}."
+                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], not {list(shape_of(part))}."
             )
         parts.append(part)
     return parts

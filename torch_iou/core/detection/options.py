@@ -1,6 +1,6 @@
 """The options of `BoxIoU` and `BoxMAP`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
@@ -40,6 +40,15 @@ def _checked_thresholds(values: object) -> list[float]:
     return thresholds
 
 
+def _without_gaps(names: object, num_classes: int | None) -> object:
+    """A dict may skip labels, as COCO's ids do. Those are named by their numbers."""
+    if not isinstance(names, Mapping) or not names:
+        return names
+    count = MAX_BOX_CLASSES if num_classes is None else whole_number("num_classes", num_classes, 1, MAX_BOX_CLASSES)
+    named = {whole_number("A key of class_names", key, 0, count - 1): name for key, name in names.items()}
+    return [named.get(label, label) for label in range(num_classes or max(named) + 1)]
+
+
 @dataclass(frozen=True)
 class BoxOptions(Options):
     num_classes: int | None = None
@@ -49,7 +58,7 @@ class BoxOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names, count = checked_names(self.class_names, None), self.num_classes
+        names, count = checked_names(_without_gaps(self.class_names, self.num_classes), None), self.num_classes
         if count is not None or names is not None:
             count = whole_number("num_classes", len(names or ()) if count is None else count, 1, MAX_BOX_CLASSES)
         self._keep(
@@ -79,15 +88,17 @@ class BoxMAPOptions(BoxOptions):
     metric = "BoxMAP"
 
     iou_thresholds: float | Iterable[float] | None = None
-    max_detections: Iterable[int] = (1, 10, 100)
+    max_detections: int | Iterable[int] = (1, 10, 100)
     headline: str = "mean_ap"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         caps = [whole_number("max_detections", cap, 1, 2**31 - 1) for cap in as_list(self.max_detections)]
+        caps = [1, 10, *caps] if len(caps) == 1 else caps
         if len(caps) != 3 or not caps[0] < caps[1] < caps[2]:
             raise ValueError(
-                f"max_detections must be three rising caps, such as (1, 10, 100), not {self.max_detections!r}."
+                "max_detections must be one cap above 10, or three rising caps such as (1, 10, 100), "
+                f"not {self.max_detections!r}."
             )
         thresholds = _checked_thresholds(COCO_THRESHOLDS if self.iou_thresholds is None else self.iou_thresholds)
         self._keep(iou_thresholds=sorted(thresholds), max_detections=caps)

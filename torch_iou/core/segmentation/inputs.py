@@ -47,10 +47,11 @@ def view_batch(
 
     preds, target, said_labels = _drop_singleton_channels(preds or (1,), target or (1,), is_float)
     scores = len(preds) == len(target) + 1
+    said_labels |= options.one_hot is False
     if not (scores or said_labels) and len(target) >= 4 and options.num_classes in (target[1], target[-1]):
         raise ValueError(
             f"{given}: the target looks one-hot, since an axis has num_classes entries. Take the argmax over that "
-            "axis. If these are labels, add a singleton channel axis: target[:, None]."
+            "axis. If these are labels, pass one_hot=False."
         )
     if scores:
         _check_scores(options, preds[1], is_float, given)
@@ -71,20 +72,29 @@ def view_batch(
     return BatchView((preds[0], 1, *preds[1:]), target, PredictionRule(True, threshold, resize, options.align_corners))
 
 
-def check_mask(mask: Shape, dtype: object, target: Shape) -> None:
-    if dtype_name(dtype) != "bool":
-        raise ValueError(f"mask must be bool, True where a pixel counts, but its dtype is {dtype_name(dtype)}.")
-    if [size for size in mask if size != 1] != [size for size in target if size != 1] or (
-        len(mask) == len(target) and mask != target
-    ):
+def view_mask(mask: Shape, dtype: object, target: Shape, viewed: Shape) -> tuple[Shape, bool]:
+    """The shape from which the mask broadcasts to `viewed`, the target's view, and whether it is bool."""
+    is_bool = dtype_name(dtype) == "bool"
+    if not is_bool and dtype_name(dtype) != "uint8":
+        raise ValueError(
+            f"mask must be bool or uint8, and not 0 where a pixel counts, but its dtype is {dtype_name(dtype)}."
+        )
+    same_pixels = [size for size in mask if size != 1] == [size for size in target if size != 1]
+    if mask == target or (same_pixels and len(mask) != len(target)):
+        return viewed, is_bool
+    shape = mask[:1] + mask[2:] if len(mask) == len(viewed) + 1 and mask[1] == 1 else mask
+    fits = all(size in (1, full) for size, full in zip(shape[::-1], viewed[::-1], strict=False))
+    if not fits or len(shape) > len(viewed) or len(shape) == 1 < len(viewed):  # a vector may mean samples or columns
         raise ValueError(f"mask has shape {list(mask)}, but target has shape {list(target)}.")
+    return shape, is_bool
 
 
 def _check_dtypes(options: SegmentationOptions, preds: str, target: str) -> None:
     for side, dtype, mapped in (("preds", preds, options.labels.moves_preds), ("target", target, options.target_map)):
-        if dtype == "bool" and options.num_classes > 2 and not mapped:
+        if dtype == "bool" and options.num_classes > 2 and not mapped and options.one_hot is None:
             raise ValueError(
-                f"{side} is bool, which cannot hold {options.num_classes} classes. If it is one-hot, take the argmax."
+                f"{side} is bool, which cannot hold {options.num_classes} classes. If it is one-hot, take the argmax. "
+                "If these are labels, pass one_hot=False."
             )
     if options.threshold is not None and "float" not in preds:
         raise ValueError(f"threshold needs float scores, but preds is {preds}. Leave threshold out to pass labels.")

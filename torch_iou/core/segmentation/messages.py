@@ -20,6 +20,14 @@ def explain_unknown(options: SegmentationOptions, side: str, values: BadValues) 
         )
     elif is_mapped:
         advice = f"{map_name} must list every stored value; send those that do not count to None."
+    elif options.num_classes == 1 and values.low == values.high and values.low in (1, 255):
+        mapping = f", {map_name}={{0: 0, 255: 1}}" if values.low == 255 else ""
+        advice = f"The background is a class too: pass num_classes=2{mapping}, and exclude=0 to score only the object."
+    elif values.low == values.high == options.num_classes != 255:
+        advice = (
+            f"The classes are 0 to {last}, counting the background. If it is a class, pass num_classes={last + 2}. "
+            f"If it marks unlabelled pixels, pass ignore_index={values}."
+        )
     elif values.low == values.high:
         advice = f"The classes are 0 to {last}. If it marks unlabelled pixels, pass ignore_index={values}."
         if values.low == 255 and options.num_classes == 2:

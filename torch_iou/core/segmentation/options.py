@@ -26,6 +26,7 @@ class SegmentationOptions(Options):
     threshold: float | None = None
     resize: Literal["bilinear", "nearest"] | None = None
     align_corners: bool = False
+    one_hot: Literal[False] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -42,10 +43,13 @@ class SegmentationOptions(Options):
         )
         if self.threshold is not None and self.num_classes != 2 and not labels.pred_map:
             raise ValueError(
-                f"threshold separates two classes, background and foreground, but num_classes is {self.num_classes}."
+                f"threshold separates two classes, background and foreground, but num_classes is {self.num_classes}. "
+                "For one score a pixel, pass num_classes=2, and exclude=0 to score the foreground alone."
             )
         if self.align_corners and self.resize != "bilinear":
             raise ValueError("align_corners only applies to resize='bilinear'.")
+        if self.one_hot is not None and self.one_hot is not False:
+            raise ValueError(f"one_hot must be None or False, not {self.one_hot!r}. Of one-hot masks, take the argmax.")
         one_of("resize", self.resize, (None, "bilinear", "nearest"))
 
     @cached_property

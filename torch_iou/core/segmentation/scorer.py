@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
+from typing import cast
 
 import numpy as np
 
@@ -12,13 +14,15 @@ from ...kernels.bad_values import BAD_PRED_LABEL, BAD_TARGET_LABEL
 from ...kernels.pixel_spec import LabelTables, Lookup, PredictionRule
 from ...kernels.portable.pixels import classify_pixels
 from ..checks import as_list
+from ..dtypes import shape_of
 from ..messages import BadValues
 from ..parts import BAD_VALUE_RANGES, Part, Parts, Snapshot
 from ..reports.base import names_or_numbers
 from ..reports.segmentation import BY_CLASS, OVERALL, PixelFigures, SegmentationReport
-from ..scoring import Scorer
+from ..scoring import NO_MARK, Scorer
 from ..workspace import HostWorkspace, Workspace
-from .inputs import check_mask, is_image_list, single_images, view_batch
+from . import one_hot
+from .inputs import is_image_list, single_images, view_batch, view_mask
 from .messages import explain_unknown
 from .options import SegmentationOptions
 
@@ -32,6 +36,10 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         parts = Parts(bad_value_ranges=BAD_VALUE_RANGES, matrix=Part("add", (classes + 2, classes + 2)))
         super().__init__(options, parts, OVERALL, self.names)
         self._view_batch = lru_cache(256)(partial(view_batch, options))
+        self._view_mask = lru_cache(256)(view_mask)
+        self._may_be_one_hot = lru_cache(256)(partial(one_hot.has_class_axis, classes))
+        if one_hot.is_watched(options):
+            self.last_mark = one_hot.WITHOUT_CLASS_AXIS
         self._constants = cache(partial(_constants, options))
 
     def add(self, workspace: Workspace[ArrayT], counts: ArrayT, *batch: object) -> None:
@@ -46,6 +54,17 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         if own is not counts:
             workspace.kernels.add_counts(counts, own, self.parts.maxed)
 
+    def mark(self, *batch: object) -> int:
+        if self.last_mark == NO_MARK:
+            return NO_MARK
+        preds, target = batch[:2]
+        if is_image_list(preds) or is_image_list(target):
+            images = zip(cast(Sequence[object], preds), cast(Sequence[object], target), strict=True)
+            found = all(self._may_be_one_hot(*((1, *shape_of(side)) for side in image)) for image in images)
+        else:
+            found = self._may_be_one_hot(shape_of(preds), shape_of(target))
+        return one_hot.WITH_CLASS_AXIS if found else one_hot.WITHOUT_CLASS_AXIS
+
     def _viewed(
         self, workspace: Workspace[ArrayT], given_preds: object, given_target: object, given_mask: object = None
     ) -> tuple[ArrayT, ArrayT, ArrayT | None, PredictionRule]:
@@ -53,8 +72,10 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         preds_shape, target_shape, rule = self._view_batch(preds.shape, preds.dtype, target.shape, target.dtype)
         if given_mask is not None:
             mask = workspace.convert(given_mask)
-            check_mask(mask.shape, mask.dtype, target.shape)
-            mask = mask.reshape(target_shape)
+            shape, is_bool = self._view_mask(mask.shape, mask.dtype, target.shape, target_shape)
+            mask = (mask if is_bool else mask != 0).reshape(shape)
+            if shape != target_shape:
+                mask = workspace.xp.broadcast_to(mask, target_shape)
         if preds.shape != preds_shape:
             preds = preds.reshape(preds_shape)
         if target.shape != target_shape:
@@ -97,6 +118,8 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
     def check(self, state: Snapshot[HostArray]) -> None:
         counts = state.counts
         if not (counts[2 * BAD_TARGET_LABEL] or counts[2 * BAD_PRED_LABEL]):
+            if counts[one_hot.WITH_CLASS_AXIS] and not counts[one_hot.WITHOUT_CLASS_AXIS]:
+                one_hot.check_values(self.parts.view(counts, "matrix"))
             return
         matrix = self.parts.view(counts, "matrix")
         sides = (("target", BAD_TARGET_LABEL, matrix[-1]), ("preds", BAD_PRED_LABEL, matrix[:-2, -1]))

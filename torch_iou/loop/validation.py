@@ -1,23 +1,28 @@
-"""The validation loop, exact on any number of processes."""
+"""`validate`."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, TypeAlias, TypeVar, overload
 
 import torch
 import torch.distributed as dist
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from tqdm.auto import tqdm
 
-from .core.reports import Report
-from .core.scoring import ReportT
-from .metrics.base import Metric
-from .sampling import own_rank, without_repeats
+from ..core.reports import Report
+from ..core.scoring import ReportT
+from ..metrics.base import Metric
+from ..metrics.distributed import gather_objects, is_distributed
+from ..metrics.workspaces import CPU
+from ..sampling.loaders import exact_epoch
+from ..sampling.samplers import own_rank
+from .batches import in_step, moved
+from .steps import default_step
 
 ModelT = TypeVar("ModelT")
 Step: TypeAlias = Callable[[ModelT, Any], Sequence[object]]
@@ -54,12 +59,13 @@ def validate(
 ) -> Report | dict[str, Report]:
     """Reset `metric`, or each of a dict of metrics, run `model` over `loader`, and return the report or reports.
 
-    The model runs in eval and inference mode, and gets its own modes back. The samples that a `DistributedSampler`
-    repeats are left out. With `sync`, every rank must call this.
+    The model runs in eval mode with no gradients, and gets its own modes back. The samples that a `DistributedSampler`
+    or Accelerate repeats are left out, and all ranks take equally many steps. With `sync`, every rank must call this.
 
     Args:
         step: `step(model, batch)` returns the arguments of `update`. The default takes `(inputs, target)` batches, or
-            dicts with "labels", and the outputs of plain modules, torchvision's models and objects with `.logits`.
+            dicts with "labels" or with "image" and "mask", and the outputs of plain modules, torchvision's models,
+            objects with `.logits`, and transformers' DETR and its kin.
         device: Where batches go. By default, where the model is.
         progress: Whether rank 0 shows a progress bar.
     """
@@ -71,14 +77,21 @@ def validate(
     for each in metrics.values():
         each.reset()
         each.to(destination)  # a rank with no batch must know its device too
-    on_all_ranks = any(each.sync for each in metrics.values())
-    with _evaluating(modules), _free_running(modules, on_all_ranks), without_repeats(loader), torch.inference_mode():
-        for batch in tqdm(loader, "validating", leave=False) if progress and own_rank() == 0 else loader:
-            arguments = (step or _default_step)(model, batch if destination is None else _moved(batch, destination))
+    shared = [each for each in metrics.values() if each.sync] if is_distributed() else []
+    # Not inference mode: FSDP, lazy modules and caches keep tensors from this loop, which training then uses.
+    with _evaluating(modules), _free_running(modules, bool(shared)), torch.no_grad(), ExitStack() as stack:
+        epoch = exact_epoch(loader, stack)
+        batches = epoch.batches
+        if shared:
+            batches = in_step(epoch, partial(gather_objects, group=shared[0].process_group, used=destination or CPU))
+        shown = progress and own_rank() == 0
+        for batch, repeats in tqdm(batches, "validating", epoch.length or None, leave=False) if shown else batches:
+            arguments = (step or default_step)(model, batch if destination is None else moved(batch, destination))
             if not isinstance(arguments, tuple | list):
                 raise ValueError(f"step must return (preds, target), not a {type(arguments).__name__}.")
-            for each in metrics.values():
-                each.update(*arguments)
+            if (counted := arguments if repeats is None else repeats.removed_from(arguments)) is not None:
+                for each in metrics.values():
+                    each.update(*counted)
     reports = {name: each.report() for name, each in metrics.items()}
     return reports if isinstance(metric, Mapping | nn.ModuleDict) else reports[""]
 
@@ -109,7 +122,7 @@ def _evaluating(modules: list[nn.Module]) -> Iterator[None]:
 
 @contextmanager
 def _free_running(modules: list[nn.Module], on_all_ranks: bool) -> Iterator[None]:
-    """DDP shares rank 0's buffers in `forward`, which a rank with no batch never calls. Share them here instead."""
+    """DDP shares rank 0's buffers in `forward`, which one rank may be calling alone. Share them here instead."""
     wrappers = [(m, m.require_forward_param_sync) for m in modules if isinstance(m, DistributedDataParallel)]
     try:
         for wrapper, _ in wrappers:
@@ -124,36 +137,3 @@ def _free_running(modules: list[nn.Module], on_all_ranks: bool) -> Iterator[None
     finally:
         for wrapper, syncs in wrappers:
             wrapper.require_forward_param_sync = syncs
-
-
-def _moved(batch: object, device: torch.device) -> object:
-    if isinstance(batch, Tensor):
-        return batch.to(device, non_blocking=device.type == "cuda")
-    if isinstance(batch, Mapping):
-        moved = {key: _moved(value, device) for key, value in batch.items()}
-        if all(value is batch[key] for key, value in moved.items()):
-            return batch
-        batch = copy.copy(batch) if isinstance(batch, MutableMapping) else {}  # keeps a BatchFeature's attributes
-        batch.update(moved)
-        return batch
-    if isinstance(batch, list | tuple):
-        items = [_moved(item, device) for item in batch]
-        return batch._make(items) if hasattr(batch, "_make") else type(batch)(items)
-    return batch.to(device) if hasattr(batch, "to") else batch
-
-
-def _default_step(model: Any, batch: object) -> tuple[object, object]:
-    advice = "Pass step=, a function of (model, batch) that returns (preds, target)."
-    if isinstance(batch, Mapping) and "labels" in batch:
-        output, target = model(**{key: value for key, value in batch.items() if key != "labels"}), batch["labels"]
-    elif isinstance(batch, list | tuple) and len(batch) == 2:
-        output, target = model(batch[0]), batch[1]
-    else:
-        raise ValueError(f"A batch is neither (inputs, target) nor a dict with 'labels'. {advice}")
-    if isinstance(output, Mapping) and "out" in output:
-        return output["out"], target
-    if hasattr(output, "logits") and not hasattr(output, "pred_boxes"):
-        return output.logits, target
-    if isinstance(output, Tensor | list) or (isinstance(output, Mapping) and "boxes" in output):
-        return output, target
-    raise ValueError(f"The model returned a {type(output).__name__}, with no one place for predictions. {advice}")

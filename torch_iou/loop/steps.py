@@ -1,0 +1,43 @@
+"""The step that `validate` takes when it is given none."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from torch import Tensor
+
+from .detr import detr_boxes
+
+_ADVICE = "Pass step=, a function of (model, batch) that returns (preds, target)."
+
+
+def default_step(model: Any, batch: object) -> tuple[object, object]:
+    if isinstance(batch, Mapping) and "labels" in batch:
+        output, target = model(**{key: value for key, value in batch.items() if key != "labels"}), batch["labels"]
+        if hasattr(output, "pred_boxes"):
+            return detr_boxes(model, batch, output, _ADVICE)
+    elif isinstance(batch, Mapping) and "image" in batch and ("mask" in batch) != ("label" in batch):
+        output, target = model(batch["image"]), batch["mask" if "mask" in batch else "label"]
+    elif isinstance(batch, list | tuple) and len(batch) >= 2 and all(map(_names_samples, batch[2:])):
+        output, target = model(batch[0]), batch[1]
+    else:
+        raise ValueError(
+            "A batch is not (inputs, target), (inputs, target, names), a dict with 'labels', or a dict with 'image' "
+            f"and one of 'mask' and 'label'. {_ADVICE}"
+        )
+    if isinstance(output, Mapping) and "out" in output:
+        return output["out"], target
+    if hasattr(output, "logits") and not hasattr(output, "pred_boxes"):
+        return output.logits, target
+    if isinstance(output, Tensor | list) or (isinstance(output, Mapping) and "boxes" in output):
+        return output, target
+    raise ValueError(f"The model returned a {type(output).__name__}, with no one place for predictions. {_ADVICE}")
+
+
+def _names_samples(part: object) -> bool:
+    """Names or numbers can be passed over. Anything else may be the true target, or a mask for it."""
+    if isinstance(part, Tensor):
+        return part.ndim <= 1
+    return all(isinstance(name, str | PathLike | int) for name in (part if isinstance(part, list | tuple) else [part]))

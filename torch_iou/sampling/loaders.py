@@ -1,0 +1,116 @@
+"""Running a loader so that each sample counts on one rank."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+from torch.utils.data import BatchSampler
+
+from ..metrics.distributed import find_distributed_sampler
+from ..metrics.repeats import Repeats
+from .shares import Batches, Share, is_stock, sorted_if_unordered, whole_share_of, yielding
+
+Marked: TypeAlias = tuple[object, Repeats | None]  # a batch, and its repeats
+
+
+class Epoch(NamedTuple):
+    batches: Iterator[Marked]
+    length: int  # 0 if it is not known
+
+
+def exact_epoch(loader: Any, stack: ExitStack) -> Epoch:
+    """The loader's samplers are steered until `stack` closes."""
+    sampler, batch_sampler = getattr(loader, "sampler", None), getattr(loader, "batch_sampler", None)
+    outer: Any = sampler if batch_sampler is None and isinstance(sampler, BatchSampler) else batch_sampler
+    is_prepared = hasattr(outer, "process_index")  # Accelerate deals out the batches of the user's batch sampler
+    inner = outer.batch_sampler if is_prepared else outer
+    dealer = find_distributed_sampler(inner if is_prepared else loader)
+    if hasattr(loader, "slice_fn"):
+        if dealer is not None and dealer.num_replicas > 1:
+            raise ValueError("With dispatch_batches, rank 0 reads for all. Take the distributed sampler out.")
+        return Epoch(_dispatched(loader), 0)
+    if hasattr(getattr(loader, "dataset", None), "process_index") and hasattr(loader, "base_dataloader"):
+        return Epoch(_streamed(loader), 0)
+
+    if dealer is not None and dealer.num_replicas > 1:
+        share = whole_share_of(dealer)
+        stack.enter_context(yielding(dealer, share.own))
+        if inner is None:
+            return Epoch(_marked(loader, math.inf), _length(loader))
+        own, spare = _batched(share, inner, len(dealer.dataset) // dealer.num_replicas)  # type: ignore[arg-type]
+    elif is_prepared:
+        own, spare = _dealt(inner, outer)
+    else:
+        return Epoch(_marked(loader, math.inf), _length(loader))
+    stack.enter_context(yielding(outer, own + spare))
+    return Epoch(_marked(loader, len(own)), len(own + spare))
+
+
+def _length(loader: Any) -> int:
+    try:
+        return len(loader)
+    except (TypeError, NotImplementedError):
+        return 0
+
+
+def _marked(loader: Iterable[object], counted: float) -> Iterator[Marked]:
+    for number, batch in enumerate(loader):
+        yield batch, None if number < counted else Repeats()
+
+
+def _batched(share: Share, batch_sampler: Any, on_every_rank: int) -> tuple[Batches, Batches]:
+    """The batches that count, and one that only keeps this rank in step."""
+    if not is_stock(batch_sampler):
+        batches = [list(batch) for batch in batch_sampler]
+        if set(share.padding) - set(share.own):  # it may have read the sampler when it was made
+            batches = [
+                [index for index in batch if index not in share.padding or index in share.own] for batch in batches
+            ]
+        return [batch for batch in batches if batch], []
+    if batch_sampler.drop_last:
+        return list(BatchSampler(share.own, batch_sampler.batch_size, True)), []
+    # The last round is a batch of its own. So ranks get batches of equal sizes, and each counts whole or not at all.
+    size, rounds, rest = batch_sampler.batch_size, share.own[:on_every_rank], share.own[on_every_rank:]
+    own = [*BatchSampler(rounds, size, False), *BatchSampler(rest, size, False)]
+    return own, [share.padding[:1]] if share.padding else []
+
+
+def _dealt(inner: Any, shard: Any) -> tuple[Batches, Batches]:
+    """In place of Accelerate's dealing, which pads. Samples go in turn where they can, as ranks join their records."""
+    rank, ranks = shard.process_index, shard.num_processes
+    order = sorted_if_unordered(inner.sampler) if is_stock(inner) else None
+    if order is not None and not inner.drop_last:
+        sizing = BatchSampler(order, inner.batch_size // (ranks if shard.split_batches else 1), False)
+        return _batched(Share.dealt(order, rank, ranks), sizing, len(order) // ranks)
+    batches = _from_first_rank([list(batch) for batch in inner])  # each rank may shuffle in its own way
+    own = [batch[rank::ranks] for batch in batches] if shard.split_batches else batches[rank::ranks]
+    return [batch for batch in own if batch], []
+
+
+def _from_first_rank(batches: Batches) -> Batches:
+    from accelerate.utils import broadcast_object_list
+
+    shared: Batches = broadcast_object_list([batches])[0]
+    return shared
+
+
+def _dispatched(loader: Any) -> Iterator[Marked]:
+    """Accelerate's rank 0 cuts each batch into equal runs, and pads the last."""
+    rank, ranks = loader.state.process_index, loader.state.num_processes
+    for batch in loader:
+        size = -(-loader.remainder // ranks) if loader.end_of_dataloader and not loader._drop_last else 0
+        own = loader.remainder - rank * size
+        yield batch, Repeats(range(own), size) if size and own < size else None
+
+
+def _streamed(loader: Any) -> Iterator[Marked]:
+    """Every rank reads all of a stream that Accelerate shards, so take whole batches in turn, with no padding."""
+    shard, whole = loader.dataset, copy.copy(loader.base_dataloader)
+    vars(whole).update(dataset=shard.dataset, _iterator=None)
+    for batch in islice(whole, shard.process_index, None, shard.num_processes):
+        yield batch, None
