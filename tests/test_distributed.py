@@ -21,7 +21,9 @@ def run_installed(folder, *arguments):
 @pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_gloo_ranks(ranks, tmp_path):
-    output = run_installed(tmp_path, *TORCHRUN, f"--nproc-per-node={ranks}", "-m", "tests.support.rank_checks", tmp_path)
+    output = run_installed(
+        tmp_path, *TORCHRUN, f"--nproc-per-node={ranks}", "-m", "tests.support.rank_checks", tmp_path
+    )
     assert output.count("all checks passed") == ranks
 
 

@@ -2,12 +2,8 @@
 
 import re
 import runpy
-from types import SimpleNamespace
 
 import pytest
-import torch
-
-from torch_iou import validate
 
 from .support.places import ROOT, TORCHRUN, run_python
 
@@ -26,21 +22,9 @@ def test_example(name, tmp_path):
     assert float(re.search(r"^mean_iou +(\S+)", output, re.MULTILINE)[1]) >= LEAST_MEAN_IOU[name]
 
 
-def test_detr_example_scores_a_known_model():
-    """Its own model has random weights."""
-    example = runpy.run_path(ROOT / "examples" / "detr.py")
-    assert example["reports"]["iou"].num_targets == 5
-
-    def shorter(pixel_values):
-        boxes = example["label"]["boxes"] * torch.tensor([1, 1, 1, 0.82])
-        logits = torch.tensor([[0.0, 9, 0]])
-        return SimpleNamespace(
-            logits=logits.expand(len(pixel_values), 1, 3), pred_boxes=boxes.expand(len(pixel_values), 1, 4)
-        )
-
-    reports = validate(shorter, [example["collate"](example["samples"])], example["metrics"], example["step"])
-    assert reports["iou"].mean_iou == pytest.approx(0.82)
-    assert reports["ap"].to_dict()["ap_large"] == pytest.approx(0.7)  # seven of the ten thresholds, and in pixels
+def test_detr_example():
+    """Its weights are random. `test_detr` checks the scores."""
+    assert runpy.run_path(ROOT / "examples" / "detr.py")["reports"]["iou"].num_targets == 5
 
 
 def test_torchrun_example():

@@ -77,3 +77,44 @@ def test_a_collection_never_merges_metrics():
     both.reset()
     assert both.compute()["all"].isnan()
     assert not both.state_dict()
+
+
+def test_the_inherited_calls_that_work():
+    metric, other = SegmentationMIoU(2, headline="iou"), SegmentationMIoU(2)
+    other.update([0, 1], [1, 1])
+    metric.merge_state(other)
+    assert metric.compute().tolist() == [0, 0.5] and metric.metric_state["matrix"].sum() == 2
+    assert metric.options == metric.core.options
+    assert other.plot()[1].lines[0].get_ydata() == [0.25]
+    wrapped = torchmetrics.wrappers.ClasswiseWrapper(metric, ["sky", "car"], prefix="iou/")
+    wrapped.update([0], [0])
+    assert wrapped.compute() == {"iou/sky": 0.5, "iou/car": 0.5}
+    metric.sync_on_compute, metric.backend = False, "numpy"
+    for each in (metric, metric.clone(), pickle.loads(pickle.dumps(metric))):
+        assert not each.sync and each.core.sync is False and each.core.backend == "numpy"
+
+
+@pytest.mark.parametrize(
+    ("call", "advice"),
+    [
+        (torchmetrics.wrappers.Running, "merge"),
+        (torchmetrics.wrappers.ClasswiseWrapper, "headline='iou'"),
+        (lambda metric: metric.persistent(True), "save and load"),
+        (lambda metric: metric.sync(), "cover all ranks"),
+        (lambda metric: metric.sync_context(), "cover all ranks"),
+        (lambda metric: metric.merge_state(metric.metric_state), "Only a SegmentationMIoU"),
+    ],
+)
+def test_the_other_inherited_calls_say_what_to_use(call, advice):
+    with pytest.raises((NotImplementedError, ValueError), match=advice):
+        call(SegmentationMIoU(2))
+
+
+def test_a_top_level_metric_names_the_import(tmp_path):
+    module, advice = Segmenter(), r"from torch_iou\.lightning import SegmentationMIoU"
+    module.miou = torch_iou.SegmentationMIoU(3)
+    with pytest.raises(ValueError, match=advice):
+        trainer(tmp_path).validate(module, DataLoader(pixel_set(1)))
+    with pytest.raises(ValueError, match=advice):
+        torchmetrics.MetricCollection({"miou": module.miou})
+    assert f"{module.miou}" == repr(module.miou)

@@ -6,6 +6,7 @@ puts round `update` and `compute`, which would cache a stale result and recompil
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, NoReturn, Self
 
 import torch
@@ -37,13 +38,14 @@ class _Switch(int):
         raise NotImplementedError(_NO_SYNCING)
 
 
-def _of_core(name: str) -> Any:
+def _of_core(name: str, shown: Callable[[Any], object] = lambda value: value) -> Any:
+    """An attribute that is the core's. torchmetrics sets and checks its own defaults before there is one."""
+
     def read(self: _Adapter[Any, Any]) -> object:
-        value = getattr(self.core, name)
-        return _Switch(value) if name == "sync" else value
+        return shown(getattr(self.core, name) if "core" in self._modules else None)
 
     def write(self: _Adapter[Any, Any], value: object) -> None:
-        if "core" in self._modules:  # torchmetrics sets its defaults before there is one
+        if "core" in self._modules:
             setattr(self.core, name, bool(value) if name == "sync" else value)
 
     return property(read, write)
@@ -56,7 +58,7 @@ class _Adapter(torchmetrics.Metric, Generic[InputT, ReportT]):
     plot_lower_bound, plot_upper_bound, plot_legend_name = 0.0, 1.0, "Class"
 
     options, backend, process_group = _of_core("options"), _of_core("backend"), _of_core("process_group")
-    sync = sync_on_compute = _of_core("sync")
+    sync, sync_on_compute = _of_core("sync", _Switch), _of_core("sync", bool)
 
     def __init__(self, core: Metric[InputT, ReportT]) -> None:
         super().__init__()

@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
+import torch.distributed as dist
 from torch.utils.data import BatchSampler
 
-from ..metrics.distributed import find_distributed_sampler
+from ..metrics.distributed import find_distributed_sampler, is_distributed
 from ..metrics.repeats import Repeats
 from .shares import Batches, Share, is_stock, sorted_if_unordered, whole_share_of, yielding
 
@@ -93,10 +94,10 @@ def _dealt(inner: Any, shard: Any) -> tuple[Batches, Batches]:
 
 
 def _from_first_rank(batches: Batches) -> Batches:
-    from accelerate.utils import broadcast_object_list
-
-    shared: Batches = broadcast_object_list([batches])[0]
-    return shared
+    shared = [batches]
+    if is_distributed():
+        dist.broadcast_object_list(shared, src=0)
+    return shared[0]
 
 
 def _dispatched(loader: Any) -> Iterator[Marked]:

@@ -188,7 +188,8 @@ def _column_parts(
             part = np.full(size, fill, np.float32)
         elif shape_of(part) != (size,):
             raise ValueError(
-                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], not {list(shape_of(part))}."
+                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], "
+                f"not {list(shape_of(part))}."
             )
         parts.append(part)
     return parts
