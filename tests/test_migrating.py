@@ -110,7 +110,7 @@ def test_the_keys_for_boxes():
     pairs = [pair for row in keys for pair in zip(*(re.findall(r"`(\w+)`", cell) for cell in row), strict=True)]
     assert len(pairs) == 12
     for their_key, key in pairs:
-        assert np.nan_to_num(figures[key], nan=-1) == pytest.approx(expected[their_key], abs=1e-3)
+        assert np.nan_to_num(figures[key], nan=-1) == pytest.approx(expected[their_key].item(), abs=1e-3)
     np.testing.assert_allclose(np.nan_to_num(ours.report().ap, nan=-1), expected["map_per_class"], atol=1e-3)
 
 

@@ -109,6 +109,20 @@ def check_combined_loaders(rank, folder):
         assert np.array_equal(callback.reports["val/mean_iou"].confusion, sum(whole_report(s).confusion for s in sets))
 
 
+def check_steps_that_hide_their_rows(rank, folder):
+    class Fetching(lightning.LightningModule):
+        def validation_step(self, dataloader_iter):
+            batch = next(dataloader_iter)[0]
+            if rank == dist.get_world_size() - 1:
+                with pytest.raises(ValueError, match=r"dataloader_iter.*EvalSampler"):
+                    in_the_step.update(*batch)
+            return batch
+
+    dataset, callback, in_the_step = pixel_set(5), IoUCallback(SegmentationMIoU(3)), SegmentationMIoU(3)
+    on_all_ranks(folder, callbacks=[callback]).validate(Fetching(), DataLoader(dataset, 3), verbose=False)
+    assert_whole(callback.reports["val/mean_iou"], dataset)
+
+
 def check_a_trainer_that_the_entry_point_missed(rank, folder):
     run, dataset = on_all_ranks(folder), pixel_set(5)
     run.callbacks = []

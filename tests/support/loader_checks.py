@@ -29,6 +29,15 @@ class InRuns(DistributedSampler):
         return iter(order[self.rank * self.num_samples :][: self.num_samples])
 
 
+class Lookalike:
+    """As timm's, no subclass."""
+
+    def __init__(self, dataset):
+        vars(self).update(vars(DistributedSampler(dataset)))
+
+    __iter__, __len__ = InRuns.__iter__, InRuns.__len__
+
+
 class Stream(IterableDataset):
     def __init__(self, samples):
         self.samples = samples
@@ -61,6 +70,7 @@ def check_steps_that_communicate(rank, folder):
         for loader in (
             DataLoader(dataset, batch_sampler=Shuffling(DistributedSampler(dataset), 2, False)),
             DataLoader(dataset, 2, sampler=InRuns(dataset)),
+            DataLoader(dataset, 2, sampler=Lookalike(dataset)),
             DataLoader(Stream(own), 1),
             DataLoader(own, 1),
             DataLoader(dataset, None, sampler=BatchSampler(DistributedSampler(dataset), 2, False)),

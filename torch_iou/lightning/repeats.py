@@ -26,7 +26,7 @@ class SkipRepeats(Callback):
         self.current_repeats: Repeats | None = None
         self._repeats: dict[tuple[int, int], Repeats] = {}  # by loader and batch
         self._step_fetches = False  # it takes a dataloader_iter, so its batch is known only afterwards
-        self._steering = ExitStack()
+        self._steering, self._restart = ExitStack(), False
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SkipRepeats, ()

@@ -18,6 +18,7 @@ from ..kernels.arrays import HostArray
 from .workspaces import CPU
 
 Value = TypeVar("Value")
+_DEALING = ("dataset", "rank", "num_replicas", "total_size")
 
 
 def is_distributed() -> bool:
@@ -25,9 +26,10 @@ def is_distributed() -> bool:
 
 
 def find_distributed_sampler(loader: object) -> DistributedSampler[int] | None:
+    """Or a sampler with its attributes, such as timm's."""
     holders = getattr(loader, "batch_sampler", None), loader, getattr(loader, "sampler", None)
     samplers = (getattr(holder, "sampler", None) for holder in holders)
-    return next((sampler for sampler in samplers if isinstance(sampler, DistributedSampler)), None)
+    return next((sampler for sampler in samplers if all(hasattr(sampler, name) for name in _DEALING)), None)
 
 
 def gather_objects(value: Value, group: dist.ProcessGroup | None, used: torch.device) -> list[Value]:

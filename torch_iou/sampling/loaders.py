@@ -61,7 +61,8 @@ def _length(loader: Any) -> int:
 
 def _marked(loader: Iterable[object], counted: float) -> Iterator[Marked]:
     for number, batch in enumerate(loader):
-        yield batch, None if number < counted else Repeats()
+        if batch is not None or not hasattr(loader, "base_dataloader"):  # an empty one of Accelerate 1.0 yields None
+            yield batch, None if number < counted else Repeats()
 
 
 def _batched(share: Share, batch_sampler: Any, on_every_rank: int) -> tuple[Batches, Batches]:
@@ -112,6 +113,8 @@ def _dispatched(loader: Any) -> Iterator[Marked]:
 def _streamed(loader: Any) -> Iterator[Marked]:
     """Every rank reads all of a stream that Accelerate shards, so take whole batches in turn, with no padding."""
     shard, whole = loader.dataset, copy.copy(loader.base_dataloader)
-    vars(whole).update(dataset=shard.dataset, _iterator=None)
+    stream = copy.copy(shard)  # it still seeds the data set's shuffling alike on every rank
+    vars(stream).update(num_processes=1, process_index=0, batch_size=1, epoch=loader.iteration)
+    vars(whole).update(dataset=stream, _iterator=None)
     for batch in islice(whole, shard.process_index, None, shard.num_processes):
         yield batch, None

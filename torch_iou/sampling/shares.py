@@ -71,7 +71,8 @@ def share_of(sampler: DistributedSampler[int]) -> Share:
         for turn, indices in enumerate(zip_longest(*streams)):
             for rank, index in enumerate(indices):
                 owners.setdefault(index, (turn, rank))
-        if len(owners.keys() - {None}) == total:
+        # Not if it dealt when it was made, or draws at random.
+        if streams[sampler.rank] == drawn and (streams[0] != streams[-1] or len(owners.keys() - {None}) == total):
             share = Share([], [])
             for turn, index in enumerate(drawn):
                 (share.own if owners[index] == (turn, sampler.rank) else share.padding).append(index)
