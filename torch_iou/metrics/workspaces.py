@@ -152,9 +152,11 @@ def workspace_for(backend: BackendName, device: torch.device) -> AnyWorkspace:
 
 def _find_device(batch: object) -> torch.device | None:
     """The device of a tensor, or of the first one in a batch of images. An empty list has none."""
+    if type(batch) is dict:  # the quickest check comes first
+        batch = batch.get("boxes")
     if isinstance(batch, Tensor):
         return batch.device
-    if isinstance(batch, list | tuple):
+    if isinstance(batch, (list, tuple)):
         return _find_device(batch[0]) if batch else None
     if isinstance(batch, Mapping):
         return _find_device(batch.get("boxes"))

@@ -48,6 +48,8 @@ def exact_epoch(loader: Any, stack: ExitStack) -> Epoch:
         own, spare = _dealt(inner, outer)
     else:
         return Epoch(_marked(loader, math.inf), _length(loader))
+    if is_prepared and not own + spare and _length(loader.dataset):
+        spare = [[0]]  # Accelerate 1.0 cannot run an empty loader
     stack.enter_context(yielding(outer, own + spare))
     return Epoch(_marked(loader, len(own)), len(own + spare))
 
@@ -61,8 +63,7 @@ def _length(loader: Any) -> int:
 
 def _marked(loader: Iterable[object], counted: float) -> Iterator[Marked]:
     for number, batch in enumerate(loader):
-        if batch is not None or not hasattr(loader, "base_dataloader"):  # an empty one of Accelerate 1.0 yields None
-            yield batch, None if number < counted else Repeats()
+        yield batch, None if number < counted else Repeats()
 
 
 def _batched(share: Share, batch_sampler: Any, on_every_rank: int) -> tuple[Batches, Batches]:

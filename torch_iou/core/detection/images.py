@@ -16,7 +16,7 @@ class Corners(dict[str, object]):
 
 
 def is_image(value: object) -> bool:
-    return isinstance(value, Mapping) or hasattr(value, "xyxy") or hasattr(value, "orig_shape")
+    return isinstance(value, (dict, Mapping)) or hasattr(value, "xyxy") or hasattr(value, "orig_shape")
 
 
 def as_image(value: Any, name: str) -> Image:

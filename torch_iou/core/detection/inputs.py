@@ -37,7 +37,7 @@ def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str) -> Arra
 
 def holds_images(batch: object) -> bool:
     """Whether this is a list of images or a padded batch, and not bare boxes."""
-    if isinstance(batch, list | tuple):
+    if isinstance(batch, (list, tuple)):
         return not batch or is_image(batch[0])
     return not hasattr(batch, "ndim") and is_image(batch)
 
@@ -56,7 +56,7 @@ def read_images(
 
 
 def _refuse_mixed_units(target: object) -> None:
-    image = target[0] if isinstance(target, list | tuple) else target
+    image = target[0] if isinstance(target, (list, tuple)) else target
     if isinstance(image, Mapping) and "class_labels" in image and "orig_size" in image and "labels" not in image:
         raise ValueError(
             "The image processors of transformers normalise target boxes, while their post-processing gives pixels. "
@@ -68,7 +68,7 @@ def read_aligned(
     workspace: Workspace[ArrayT], preds: object, target: object, formats: Sequence[str | None]
 ) -> tuple[ArrayT, ArrayT, tuple[int, int]]:
     """Both sides as [N, 4], and their formats."""
-    if any(isinstance(side, list | tuple) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
+    if any(isinstance(side, (list, tuple)) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
         raise ValueError("A list of images needs a dict for each, with boxes and labels, not the boxes alone.")
     predicted, true = _coordinates(workspace, preds, "preds"), _coordinates(workspace, target, "target")
     if predicted.shape != true.shape:
@@ -87,9 +87,9 @@ def _read_side(
         raise ValueError(
             f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors."
         )
-    if isinstance(batch, list | tuple):
+    if isinstance(batch, (list, tuple)):
         boxes = _read_list(workspace, side, batch, box_format, wanted)
-    elif isinstance(batch, Mapping):
+    elif isinstance(batch, (dict, Mapping)):
         boxes = _read_padded(workspace, side, batch if "labels" in batch else as_image(batch, side), box_format, wanted)
     else:
         boxes = _read_list(workspace, side, [batch], box_format, wanted)

@@ -21,7 +21,7 @@ class BatchView(NamedTuple):
 
 
 def is_image_list(batch: object) -> bool:
-    return isinstance(batch, list | tuple) and len(batch) > 0 and getattr(batch[0], "ndim", 0) > 0
+    return isinstance(batch, (list, tuple)) and len(batch) > 0 and getattr(batch[0], "ndim", 0) > 0
 
 
 def single_images(workspace: Workspace[ArrayT], *batch: object) -> list[list[ArrayT]]:

@@ -18,11 +18,12 @@ def is_watched(options: SegmentationOptions) -> bool:
     return options.one_hot is None and options.num_classes > 2 and not is_mapped
 
 
-def has_class_axis(num_classes: int, preds: Shape, target: Shape) -> bool:
-    """With or without the background. Scores against labels, or a singleton channel axis, leave no doubt."""
+def mark(num_classes: int, preds: Shape, target: Shape) -> int:
+    """A class axis may lack the background. Scores against labels, or a singleton channel axis, leave no doubt."""
     if len(preds) != len(target) or len(target) < 2 or (target[1] == 1 and (len(target) >= 4 or preds[1] != 1)):
-        return False
-    return any(size in (num_classes, num_classes - 1) for size in (*target[:2], target[-1]))
+        return WITHOUT_CLASS_AXIS
+    found = any(size in (num_classes, num_classes - 1) for size in (*target[:2], target[-1]))
+    return WITH_CLASS_AXIS if found else WITHOUT_CLASS_AXIS
 
 
 def check_values(matrix: HostArray) -> None:

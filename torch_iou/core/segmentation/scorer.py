@@ -37,7 +37,7 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         super().__init__(options, parts, OVERALL, self.names)
         self._view_batch = lru_cache(256)(partial(view_batch, options))
         self._view_mask = lru_cache(256)(view_mask)
-        self._may_be_one_hot = lru_cache(256)(partial(one_hot.has_class_axis, classes))
+        self._mark = lru_cache(256)(partial(one_hot.mark, classes))
         if one_hot.is_watched(options):
             self.last_mark = one_hot.WITHOUT_CLASS_AXIS
         self._constants = cache(partial(_constants, options))
@@ -57,13 +57,13 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
     def mark(self, *batch: object) -> int:
         if self.last_mark == NO_MARK:
             return NO_MARK
-        preds, target = batch[:2]
-        if is_image_list(preds) or is_image_list(target):
-            images = zip(cast(Sequence[object], preds), cast(Sequence[object], target), strict=True)
-            found = all(self._may_be_one_hot(*((1, *shape_of(side)) for side in image)) for image in images)
-        else:
-            found = self._may_be_one_hot(shape_of(preds), shape_of(target))
-        return one_hot.WITH_CLASS_AXIS if found else one_hot.WITHOUT_CLASS_AXIS
+        preds, target = batch[0], batch[1]
+        if (preds_shape := getattr(preds, "shape", None)) and (target_shape := getattr(target, "shape", None)):
+            return self._mark(preds_shape, target_shape)
+        if not (is_image_list(preds) or is_image_list(target)):
+            return self._mark(shape_of(preds), shape_of(target))
+        images = zip(cast(Sequence[object], preds), cast(Sequence[object], target), strict=True)
+        return max(self._mark(*((1, *shape_of(side)) for side in image)) for image in images)
 
     def _viewed(
         self, workspace: Workspace[ArrayT], given_preds: object, given_target: object, given_mask: object = None
