@@ -36,6 +36,8 @@ class SkipRepeats(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._finish()
+        if trainer.world_size == 1:
+            return
         loop: Any = trainer._active_loop
         self._step_fetches = hasattr(loop._data_fetcher, "iterator_wrapper")
         loaders, mode = loop._combined_loader.flattened, loop._combined_loader._mode
