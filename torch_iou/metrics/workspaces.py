@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..core.backends import BACKENDS, BackendName, choose_kernels
 from ..core.checks import one_of
+from ..core.detection.images import as_image, is_image
 from ..core.dtypes import dtype_name
 from ..core.state import AnyWorkspace
 from ..core.workspace import HostWorkspace, Workspace
@@ -157,11 +158,15 @@ def workspace_for(backend: BackendName, device: torch.device) -> AnyWorkspace:
 
 def _find_device(batch: object) -> torch.device | None:
     """The device of a tensor, or of the first one in a batch of images. An empty list has none."""
+    if type(batch) is dict:  # the quickest check comes first
+        batch = batch.get("boxes")
     if isinstance(batch, Tensor):
         return batch.device
-    if isinstance(batch, list | tuple):
+    if isinstance(batch, (list, tuple)):
         return _find_device(batch[0]) if batch else None
-    return _find_device(batch.get("boxes")) if isinstance(batch, Mapping) else CPU
+    if isinstance(batch, Mapping):
+        return _find_device(batch.get("boxes"))
+    return _find_device(as_image(batch, "An image")) if is_image(batch) else CPU
 
 
 def batch_device(preds: object, target: object) -> torch.device | None:
