@@ -51,9 +51,7 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         self._state = State(self._scorer.parts, host_workspace(self.backend))
         self._device = CPU  # of the latest batch, or that `to` gave
         self._repeats: Repeats | None = None  # of the batch that a training loop is at
-        self._marks: set[int] = (
-            set()
-        )  # slots that the batches' shapes have set. They are on the host, to cost no launch
+        self._marks: set[int] = set()  # slots that the batches' shapes have set: on the host, to cost no launch
         self._handle = tracing.register(self)
 
     @property
