@@ -19,7 +19,7 @@ def _places():
 
 
 def pytest_configure():
-    os.environ["MPLBACKEND"] = "Agg"
+    os.environ.update(MPLBACKEND="Agg", YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false")
 
 
 @pytest.fixture(params=_places(), ids=lambda place: f"{place.backend}_{place.device}")

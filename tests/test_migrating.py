@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -27,7 +28,8 @@ def held_by(library, rows):
     if library == "supervision":
         found = pytest.importorskip("supervision").Detections
         return found(rows[:, :4].numpy(), confidence=rows[:, 4].numpy(), class_id=rows[:, 5].int().numpy())
-    results = pytest.importorskip("ultralytics.engine.results")
+    with mock.patch.object(Image, "open", Image.open):  # importing it replaces that for every later test
+        results = pytest.importorskip("ultralytics.engine.results")
     result = results.Results(np.zeros((64, 64, 3), np.uint8), "a.jpg", {0: "a", 1: "b"}, boxes=rows)
     return result if library == "Results" else result.boxes
 

@@ -31,8 +31,8 @@ def read_mask(path: str) -> Mask:
         return _decoder(path).mask(path)
     except MemoryError:
         raise MemoryError(f"There is not enough memory to read {path}.") from None
-    except ImportError:
-        raise
+    except ImportError as error:  # no fault of the file, so it must not be skipped
+        raise ImportError(f"{path} cannot be read: {error}") from None
     except Exception as error:  # decoders fail in many ways
         raise ValueError(f"{path} cannot be read: {str(error).rstrip('.')}.") from None
 

@@ -16,7 +16,7 @@ def read_nifti(path: str) -> Mask:
     try:
         import nibabel
     except ImportError:
-        raise ImportError(f"Reading {path} needs nibabel. Run: pip install nibabel") from None
+        raise ImportError("NIfTI needs nibabel. Run: pip install nibabel") from None
     with nibabel.imageglobals.LoggingOutputSuppressor():
         image = nibabel.load(path, mmap=False)
     if not isinstance(image, nibabel.Nifti1Image):
