@@ -220,6 +220,7 @@ pathlib.Path("val/predictions.json").write_text(json.dumps(writer.jdict))
 """
 
 
+@pytest.mark.slow
 def test_what_ultralytics_itself_writes(yolo_set, tmp_path):
     if not find_spec("ultralytics"):
         pytest.skip("needs ultralytics")

@@ -38,6 +38,7 @@ for command in json.loads(sys.argv[1]):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits")
+@pytest.mark.slow
 def test_limits_under_a_cap_on_memory_and_time(files, tmp_path):
     entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
     aliases = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(12))
@@ -159,6 +160,7 @@ def mutated(rng, data):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", FUZZED)
+@pytest.mark.slow
 def test_fuzzed_files(name, files):
     files(SEEDS)
     assert run(*FUZZED[name].split())[0] == 0

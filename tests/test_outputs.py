@@ -131,6 +131,7 @@ def test_two_rows_and_a_photo(files):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("whole_group", [True, False])
+@pytest.mark.slow
 def test_ctrl_c_ends_the_command_and_its_workers(whole_group, files):
     files(
         {
@@ -178,6 +179,7 @@ def test_ctrl_c_ends_the_command_and_its_workers(whole_group, files):
     assert sorted(os.listdir()) == ["m", "one.png", "out.json"]
 
 
+@pytest.mark.slow
 def test_the_demo_writes_both_pages_without_torch(tmp_path):
     program = (
         "import sys; from torch_iou.cli import main; assert main(['demo']) == 0; assert 'torch' not in sys.modules"

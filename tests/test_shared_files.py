@@ -51,6 +51,7 @@ def test_masks(name, files):
         )
 
 
+@pytest.mark.slow
 def test_every_encoding_is_read_or_refused_with_the_cause():
     for name, facts in expected("mask-encodings")["files"].items():
         if "pixel_counts" not in facts:
