@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .old_pickles import register_old_modules
 
 if TYPE_CHECKING:
-    from .core.reports import BoxClassScores, BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .core.reports import BoxClassScores, BoxDiagnosis, BoxIoUReport, BoxMAPReport, SegmentationReport
     from .files.boxes.scoring import score_boxes
     from .files.masks.scoring import score_masks
     from .loop import validate
@@ -22,6 +22,7 @@ register_old_modules()
 
 __all__ = [
     "BoxClassScores",
+    "BoxDiagnosis",
     "BoxIoU",
     "BoxIoUReport",
     "BoxMAP",
@@ -37,6 +38,7 @@ __all__ = [
 
 _HOMES = {
     "BoxClassScores": "core.reports",
+    "BoxDiagnosis": "core.reports",
     "BoxIoU": "metrics.boxes",
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",

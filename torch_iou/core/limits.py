@@ -5,6 +5,7 @@ MAX_BOX_CLASSES = 100_000  # the precision-recall curves are then 800 MB
 MAX_LABEL_VALUE = 1 << 24  # either sign, for map keys and ignored values; holds any packed RGB colour
 MAX_BOX_LABEL = 1 << 31
 MAX_BOXES_PER_IMAGE = 100_000
+MAX_OVERLAPPING_PAIRS = 50_000_000  # in a diagnosis, which then takes about 4 GB
 MAX_IOU_THRESHOLDS = 64
 MAX_MASK_PIXELS = 1_000_000_000  # in one file
 MAX_TEXT_BYTES = 64 << 20  # a label, list or XML file

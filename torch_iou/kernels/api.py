@@ -8,7 +8,7 @@ from typing import Protocol
 from .arrays import ArrayT, HostArray, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
 from .pixel_spec import LabelTables, PredictionRule
-from .sweep_spec import Curves, Detections, SweepRules, SweepTargets
+from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, SweepRules, SweepTargets
 
 
 class Kernels(Protocol[ArrayT]):
@@ -36,7 +36,15 @@ class Kernels(Protocol[ArrayT]):
 
 
 class HostKernels(Kernels[HostArray], Protocol):
-    def sweep_detections(self, detections: Detections, targets: SweepTargets, rules: SweepRules, /) -> Curves: ...
+    def sweep_detections(
+        self, detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules, /
+    ) -> Curves: ...
+    def box_pairs(
+        self, preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least: float, most: float, /
+    ) -> Pairs: ...
+    def take_in_turn(
+        self, preds: HostArray, targets: HostArray, reusable: HostArray, choices: HostArray, /
+    ) -> None: ...
 
 
 class Shortcuts(Protocol[ArrayT]):

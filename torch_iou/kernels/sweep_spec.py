@@ -1,4 +1,4 @@
-"""The arguments and result of `sweep_detections`. They are on the host."""
+"""The arguments and results of `sweep_detections`, `box_pairs` and `take_in_turn`. They are on the host."""
 
 from __future__ import annotations
 
@@ -7,30 +7,60 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Integers
+from .arrays import Floats, HostArray, Integers
+
+
+class Pairs(NamedTuple):
+    """Predictions and targets of one image that overlap, by prediction and then by target.
+
+    The overlap is the IoU, or with a crowd the share of the prediction that lies inside it.
+    """
+
+    preds: Integers  # [P]
+    targets: Integers
+    overlaps: Floats
+
+    def only(self, rows: HostArray) -> Pairs:
+        return Pairs(self.preds[rows], self.targets[rows], self.overlaps[rows])
+
+
+NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+class PlacedBoxes(NamedTuple):
+    boxes: Floats  # [4, N]: x, y, width, height
+    images: NDArray[np.int32]  # [N] ascending
+
+
+class BoxSides(NamedTuple):
+    """Upright boxes, whose overlaps the sweep works out as it goes."""
+
+    preds: Floats  # [4, D]: x, y, width, height
+    targets: Floats  # [4, G]
+    crowd: NDArray[np.bool_]  # [G]
 
 
 class Detections(NamedTuple):
     """The predictions of one class, best score first."""
 
-    boxes: Floats  # [4, D]: x, y, width, height
+    areas: Floats  # [D]
     images: NDArray[np.int32]  # [D]
 
 
 class SweepTargets(NamedTuple):
     """The targets of one class, sorted by image."""
 
-    boxes: Floats  # [4, G]
-    crowd: NDArray[np.bool_]  # [G]
+    reusable: NDArray[np.bool_]  # [G]: any number of detections may take it
     counted: NDArray[np.bool_]  # [A, G]: the others are ignored in that area range
     images: NDArray[np.int32]  # [G]
 
 
 class SweepRules(NamedTuple):
     thresholds: Floats  # [T] ascending
-    area_ranges: Floats  # [A, 2], both ends included
+    area_ranges: Floats  # [A, 2], both ends included. The first holds every area
     caps: Integers  # [K] ascending: detections kept for each image
     recall_points: Floats  # [R]
+    best_only: bool  # a detection tries only the target that it overlaps most, the earlier one on a tie
     num_images: int
 
 
@@ -39,4 +69,7 @@ class Curves(NamedTuple):
 
     precision: Floats  # [A, T, R]: the best precision at each recall or above, under the last cap
     found: Integers  # [A, K, T]: true positives
-    outcomes: NDArray[np.int8]  # [D], at the first range and threshold: 1 right, 0 wrong, -1 not counted
+    # In the first range and with no cap, a bit for each threshold:
+    right: NDArray[np.uint64]  # [D]: it takes a target that counts
+    ignored: NDArray[np.uint64]  # [D]: it takes one that does not
+    ranks: NDArray[np.int32]  # [D]: how many detections of its image come before it

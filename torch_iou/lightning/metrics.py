@@ -18,7 +18,7 @@ from ..core.atomic import PathLike
 from ..core.detection import BoxIoUOptions, BoxMAPOptions
 from ..core.presets import Encoding, preset_options
 from ..core.public import public, takes
-from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
+from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, SegmentationReport
 from ..core.scoring import ReportT
 from ..core.segmentation import SegmentationOptions
 from ..metrics import boxes, segmentation
@@ -187,6 +187,11 @@ class BoxIoU(_Adapter[boxes.Images | ArrayLike, BoxIoUReport]):
 class BoxMAP(_Adapter[boxes.Images, BoxMAPReport]):
     """`torch_iou.BoxMAP`, with the same options and calls."""
 
+    core: boxes.BoxMAP
+
     @takes(BoxMAPOptions)
     def __init__(self, options: BoxMAPOptions) -> None:
         super().__init__(boxes.BoxMAP(**options.arguments()))
+
+    def diagnose(self, score_threshold: float = 0.25, iou_threshold: float = 0.5) -> BoxDiagnosis:
+        return self.core.diagnose(score_threshold, iou_threshold)

@@ -41,6 +41,7 @@ def detr_boxes(model: Any, batch: Mapping[str, Any], output: Any, advice: str) -
                 boxes=_corners(true["boxes"].to(canvas).reshape(-1, 4), (image if size is None else size) * zoom),
                 labels=true["class_labels"],
                 iscrowd=true.get("iscrowd"),
+                difficult=true.get("difficult"),
                 area=true["area"].to(canvas) * zoom.prod() if "area" in true else None,
             )
         )

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
 from ..core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
 from ..core.public import public, takes
-from ..core.reports import BoxIoUReport, BoxMAPReport
+from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
 from .base import Metric
+from .workspaces import host_workspace
 
 # A dict or another library's object for each image, or one dict that is padded.
 Images: TypeAlias = Sequence[object] | Mapping[str, object]
@@ -48,17 +49,18 @@ class BoxIoU(Metric[Images | ArrayLike, BoxIoUReport]):
 
 @public()
 class BoxMAP(Metric[Images, BoxMAPReport]):
-    """COCO's box AP. It keeps a record for each box, so its state grows.
+    """Box AP, by COCO's rules or PASCAL VOC's. It keeps a record for each box, so its state grows.
 
-    `update` takes images as `BoxIoU` does, in pixels and with every score. Targets may carry `area`. Equal scores are
-    taken in the order that they arrived.
+    `update` takes images as `BoxIoU` does, in pixels and with every score. Targets may carry `area` and
+    `difficult`. Equal scores are taken in the order that they arrived.
 
     Args:
         num_classes: Has labels checked, as does `class_names`. Without them, the classes are the labels seen.
         box_format: One format, or a (preds, target) pair. Required, unless the boxes are `BoundingBoxes`.
-        iou_thresholds: By default 0.5 to 0.95, in steps of 0.05.
+        iou_thresholds: By default the protocol's: for COCO, 0.5 to 0.95 in steps of 0.05; for VOC, 0.5.
         max_detections: Three rising caps on the detections of a class in an image. AP uses the last. One cap, such
-            as 300, stands for (1, 10, 300).
+            as 300, stands for (1, 10, 300). By default (1, 10, 100); VOC has none.
+        protocol: "coco", "voc07" (11 recall points) or "voc12" (the whole curve). VOC ignores `difficult` targets.
         headline: What `compute` returns: a key of the report's `to_dict`, or "ap" or "best_f1" for each class.
         backend: Matching runs on the host: in numpy for "numpy" and "torch", otherwise in Numba.
         sync: Whether `compute` and `report` cover the ranks of `process_group`.
@@ -69,3 +71,8 @@ class BoxMAP(Metric[Images, BoxMAPReport]):
     @takes(BoxMAPOptions)
     def __init__(self, options: BoxMAPOptions) -> None:
         super().__init__(options)
+
+    def diagnose(self, score_threshold: float = 0.25, iou_threshold: float = 0.5) -> BoxDiagnosis:
+        """What went wrong among the predictions that reach a score. With `sync`, every rank must call it."""
+        scorer = cast(BoxMAPScorer, self._scorer)
+        return scorer.diagnose(host_workspace(self.backend), self._all_ranks(), score_threshold, iou_threshold)

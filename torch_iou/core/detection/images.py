@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-BOX_KEYS = ("boxes", "labels", "scores", "iscrowd", "area")  # all that a metric reads of an image
+BOX_KEYS = ("boxes", "labels", "scores", "iscrowd", "area", "difficult")  # all that a metric reads of an image
 Image: TypeAlias = Mapping[str, object]
 
 

@@ -10,8 +10,6 @@ import numpy as np
 from ...kernels import box_spec, numpy_ops
 from ...kernels.arrays import ArrayT, HostArray
 from ...kernels.box_spec import Boxes, MatchRules
-from ...kernels.portable.matching import Candidates, match_candidates
-from ...kernels.portable.overlaps import split_boxes
 from ..checks import as_list
 from ..dtypes import dtype_name, round_like
 from ..limits import MAX_BOX_LABEL
@@ -93,14 +91,3 @@ def _match_rules(options: BoxIoUOptions, workspace: Workspace[ArrayT], score_dty
         options.num_classes or 0,
         options.class_agnostic,
     )
-
-
-def matched_overlaps(
-    preds: HostArray, pred_labels: HostArray, target: HostArray, target_labels: HostArray
-) -> HostArray:
-    """For one image's float64 xyxy boxes, the IoU of each target with its match."""
-    true, predicted = (
-        Candidates(split_boxes(numpy_ops, boxes, box_spec.XYXY), labels, np.zeros(len(boxes), np.int64))
-        for boxes, labels in ((target, target_labels), (preds, pred_labels))
-    )
-    return match_candidates(numpy_ops, true, predicted, class_agnostic=False)[0]

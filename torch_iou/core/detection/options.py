@@ -4,15 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from ..checks import ClassNames, as_list, checked_names, one_of, real_number, whole_number
 from ..limits import MAX_BOX_CLASSES, MAX_IOU_THRESHOLDS
 from ..options import Options
+from .protocols import PROTOCOLS, ProtocolName
 
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 BOX_FORMATS = ("xyxy", "xywh", "cxcywh")  # in the order of the kernels' codes
-COCO_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 
 
 def format_code(box_format: object) -> int:
@@ -88,17 +86,25 @@ class BoxMAPOptions(BoxOptions):
     metric = "BoxMAP"
 
     iou_thresholds: float | Iterable[float] | None = None
-    max_detections: int | Iterable[int] = (1, 10, 100)
+    max_detections: int | Iterable[int] | None = None
+    protocol: ProtocolName = "coco"
     headline: str = "mean_ap"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        caps = [whole_number("max_detections", cap, 1, 2**31 - 1) for cap in as_list(self.max_detections)]
-        caps = [1, 10, *caps] if len(caps) == 1 else caps
-        if len(caps) != 3 or not caps[0] < caps[1] < caps[2]:
-            raise ValueError(
-                "max_detections must be one cap above 10, or three rising caps such as (1, 10, 100), "
-                f"not {self.max_detections!r}."
-            )
-        thresholds = _checked_thresholds(COCO_THRESHOLDS if self.iou_thresholds is None else self.iou_thresholds)
-        self._keep(iou_thresholds=sorted(thresholds), max_detections=caps)
+        rules = PROTOCOLS[one_of("protocol", self.protocol, tuple(PROTOCOLS))]
+        if self.max_detections is not None and not rules.caps:
+            raise ValueError(f"protocol={self.protocol!r} has no cap on detections, so leave out max_detections.")
+        caps = rules.caps if self.max_detections is None else self.max_detections
+        thresholds = _checked_thresholds(rules.thresholds if self.iou_thresholds is None else self.iou_thresholds)
+        self._keep(iou_thresholds=sorted(thresholds), max_detections=_checked_caps(caps) if rules.caps else None)
+
+
+def _checked_caps(values: object) -> list[int]:
+    caps = [whole_number("max_detections", cap, 1, 2**31 - 1) for cap in as_list(values)]
+    caps = [1, 10, *caps] if len(caps) == 1 else caps
+    if len(caps) != 3 or not caps[0] < caps[1] < caps[2]:
+        raise ValueError(
+            f"max_detections must be one cap above 10, or three rising caps such as (1, 10, 100), not {values!r}."
+        )
+    return caps

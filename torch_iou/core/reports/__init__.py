@@ -1,12 +1,14 @@
 """Frozen results, in float64."""
 
 from .base import Report, divide, mean_of_defined, printable
+from .box_diagnosis import BoxDiagnosis
 from .box_iou import BoxClassScores, BoxIoUReport
 from .box_map import BoxMAPReport
 from .segmentation import SegmentationReport
 
 __all__ = [
     "BoxClassScores",
+    "BoxDiagnosis",
     "BoxIoUReport",
     "BoxMAPReport",
     "Report",

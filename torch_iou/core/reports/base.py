@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import importlib
-import math
-import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from ...kernels.api import ArrayOps
-from ...kernels.arrays import ArrayT, HostArray
+from ...kernels.arrays import ArrayT
+from .table import Cell as Cell
+from .table import Table as Table
+from .table import cell_text as cell_text
+from .table import printable as printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Cell: TypeAlias = str | int | float
 
 
 def divide(xp: ArrayOps[ArrayT], part: ArrayT, whole: ArrayT) -> ArrayT:
@@ -33,38 +33,6 @@ def mean_of_defined(xp: ArrayOps[ArrayT], values: ArrayT, included: ArrayT | boo
 
 def names_or_numbers(class_names: Sequence[str] | None, classes: Iterable[object]) -> tuple[str, ...]:
     return tuple(class_names or map(str, classes))
-
-
-def printable(text: str) -> str:
-    """Spell out characters that would steer a terminal or reorder its text."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text
-    )
-
-
-def cell_text(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return printable(cell)
-    return ("-" if math.isnan(cell) else f"{cell:.4f}") if isinstance(cell, float) else f"{cell:,}"
-
-
-class Table(NamedTuple):
-    """A name, then numbers, in each row."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-
-    @classmethod
-    def from_columns(cls, columns: Mapping[str, HostArray | Sequence[Cell]]) -> Table:
-        lists = (column.tolist() if isinstance(column, np.ndarray) else column for column in columns.values())
-        return cls(list(columns), list(zip(*lists, strict=True)))
-
-    def __str__(self) -> str:
-        from tabulate import tabulate
-
-        texts = [[cell_text(cell) for cell in row] for row in self.rows]
-        alignment = ["left"] + ["right"] * (len(self.headers) - 1)
-        return tabulate(texts, self.headers, disable_numparse=True, colalign=alignment if texts else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +69,10 @@ class Report(Frozen, ABC):
         by_class = self.class_table()
         return [*([by_class] if by_class else []), Table(("overall", "value"), list(self.summary().items()))]
 
+    def shown_tables(self) -> list[Table]:
+        """What a terminal or a page shows of `tables`."""
+        return self.tables()
+
     def to_dict(self, prefix: str = "") -> dict[str, float]:
         """Flat floats for a logger: the overall figures, and the headline's value for each class."""
         return {prefix + key: float(value) for key, value in (self.summary() | self._by_class()).items()}
@@ -111,7 +83,7 @@ class Report(Frozen, ABC):
         return axes
 
     def __str__(self) -> str:
-        parts = (*self.tables(), "\n".join(map(printable, self.notes())))
+        parts = (*self.shown_tables(), "\n".join(map(printable, self.notes())))
         return "\n\n".join(str(part) for part in parts if part)
 
     __repr__ = __str__

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Generic
 
+import numpy as np
+
 from ...kernels import box_spec
 from ...kernels.api import ArrayOps
 from ...kernels.arrays import ArrayT, Floats, Integers
@@ -113,11 +115,21 @@ class BoxIoUReport(Report):
         figures = list(self._figures(self.per_class).items())
         return Table.from_columns({"class": self.class_names} | dict(figures[:4] + figures[-2:]))  # the first threshold
 
+    def classes_with_boxes(self) -> Integers:
+        return np.flatnonzero(self.per_class.num_targets + self.per_class.num_preds if self.per_class else [])
+
+    def shown_tables(self) -> list[Table]:
+        return [table.take(self.classes_with_boxes()) if "class" in table.headers else table for table in self.tables()]
+
     def _by_class(self) -> dict[str, float]:
         values = [] if self.per_class is None else self.per_class.mean_iou.tolist()
         return {f"iou/{name}": value for name, value in zip(self.class_names, values, strict=True)}
 
     def notes(self) -> list[str]:
-        if not self.num_below_threshold:
-            return []
-        return [f"Predictions left out for a score below {self.score_threshold:g}: {self.num_below_threshold:,}."]
+        low = f"Predictions left out for a score below {self.score_threshold:g}: {self.num_below_threshold:,}."
+        return [low] * bool(self.num_below_threshold) + folding_notes(self.class_names, self.classes_with_boxes())
+
+
+def folding_notes(class_names: Sequence[str], shown: Integers) -> list[str]:
+    folded = len(class_names) - len(shown)
+    return [f"Classes with no box on either side, left out of the printed table: {folded:,}."] * bool(folded)

@@ -3,8 +3,10 @@
 from .aligned import match_aligned
 from .matching import match_boxes
 from .overlaps import box_overlaps
+from .pairs import box_pairs, take_in_turn
 from .pixels import count_pixels
 from .sharing import add_counts
 from .sweep import sweep_detections
 
 __all__ = ["add_counts", "box_overlaps", "count_pixels", "match_aligned", "match_boxes", "sweep_detections"]
+__all__ += ["box_pairs", "take_in_turn"]

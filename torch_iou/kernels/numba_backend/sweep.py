@@ -1,4 +1,4 @@
-"""COCO's matching by score and its precision-recall curves, for one class, in one pass down the scores."""
+"""Matching by score and its precision-recall curves, for one class, in one pass down the scores."""
 
 from __future__ import annotations
 
@@ -7,26 +7,32 @@ from typing import Any
 import numpy as np
 
 from ..arrays import HostArray
-from ..geometry import coco_box, intersection, ratio
-from ..sweep_spec import Curves, Detections, SweepRules, SweepTargets
-from . import simd
+from ..geometry import coco_box
+from ..sweep_spec import NO_PAIRS, BoxSides, Curves, Detections, Pairs, SweepRules, SweepTargets
 from .compiling import helper, inlined, kernel
 from .memory import lowest_bit
-from .overlaps import box_at
-from .simd import LANES, load, store, where
+from .pairs import find_overlaps, target_table
+from .simd import LANES
 
 _ONE = np.uint64(1)
+_NO_BOXES = np.empty((4, 0))
 
 
-def sweep_detections(detections: Detections, targets: SweepTargets, rules: SweepRules) -> Curves:
-    thresholds, area_ranges, caps, recall_points, num_images = rules
-    settings, num_targets = (len(area_ranges), len(thresholds)), len(targets.crowd)
-    table = np.zeros((6, num_targets + LANES))  # x1, y1, x2, y2, area, crowd
-    table[:5, :num_targets], table[5, :num_targets] = coco_box(*targets.boxes), targets.crowd
+def sweep_detections(
+    detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules
+) -> Curves:
+    thresholds, area_ranges, caps, recall_points, _, num_images = rules
+    settings, num_targets, count = (len(area_ranges), len(thresholds)), len(targets.images), len(detections.images)
+    if isinstance(shapes, Pairs):
+        sources = _NO_BOXES, _NO_BOXES, *shapes
+    else:
+        sources = shapes.preds, target_table(shapes.targets, shapes.crowd), *NO_PAIRS
     curves = Curves(
         np.zeros((*settings, len(recall_points))),
         np.zeros((settings[0], len(caps), settings[1]), np.int64),
-        np.empty(len(detections.images), np.int8),
+        np.empty(count, np.uint64),
+        np.empty(count, np.uint64),
+        np.empty(count, np.int32),
     )
     work = (
         np.zeros((3, num_images), np.int32),
@@ -35,41 +41,30 @@ def sweep_detections(detections: Detections, targets: SweepTargets, rules: Sweep
         np.empty(num_targets, np.int64),
         np.empty(num_targets + LANES),
     )
-    counted = targets.counted
-    _sweep(*detections, table, targets.images, counted, counted.sum(1), tuple(rules[:4]), tuple(curves), work)
+    _sweep(*detections, *targets, targets.counted.sum(1), sources, tuple(rules[:5]), tuple(curves), work)
     return curves
 
 
 @inlined
-def _find_offers(
-    box: Any, table: HostArray, start: int, stop: int, least: float, offers: HostArray, overlaps: HostArray
-) -> int:
-    """List the targets that overlap `box` enough: the highest overlap first, and the later target on a tie."""
-    count = 0
-    for x in range(start, stop, LANES):
-        other = box_at(table, x)
-        shared = intersection(simd, box, other)
-        if not simd.lane_bits(shared > 0.0):
+def _rank_offers(offers: HostArray, count: int, overlaps: HostArray, best_only: bool) -> int:
+    """Put the highest overlap first, and the later target on a tie. Return how many are left to try."""
+    for turn in range(1, count):
+        target, place = offers[turn], turn
+        if best_only:
+            offers[0] = target if overlaps[target] > overlaps[offers[0]] else offers[0]
             continue
-        overlap = ratio(simd, shared, where(load(table, (5, x)) > 0.0, box[4], other[4] + box[4] - shared))
-        store(overlaps, x, overlap)
-        lanes = simd.lane_bits((overlap > least) | (overlap == least))
-        while lanes and x + lowest_bit(lanes) < stop:
-            target, place = x + lowest_bit(lanes), count
-            while place and overlaps[offers[place - 1]] <= overlaps[target]:
-                offers[place] = offers[place - 1]
-                place -= 1
-            offers[place] = target
-            count += 1
-            lanes &= lanes - _ONE
-    return count
+        while place and overlaps[offers[place - 1]] <= overlaps[target]:
+            offers[place] = offers[place - 1]
+            place -= 1
+        offers[place] = target
+    return min(count, 1) if best_only else count
 
 
 @helper
 def _choose(
     offers: HostArray,
     overlaps: HostArray,
-    crowd: HostArray,
+    reusable: HostArray,
     counted: HostArray,
     thresholds: HostArray,
     taken: HostArray,
@@ -85,7 +80,7 @@ def _choose(
                     reached |= np.uint64(overlaps[target] >= thresholds[step]) << np.uint64(step)
                 won = reached & ~matched & ~taken[target, area]
                 matched |= won
-                if not crowd[target]:
+                if not reusable[target]:
                     taken[target, area] |= won
         if turn == 0:
             right = matched
@@ -94,18 +89,20 @@ def _choose(
 
 @kernel
 def _sweep(
-    boxes: HostArray,
+    areas: HostArray,
     images: HostArray,
-    table: HostArray,
-    target_images: HostArray,
+    reusable: HostArray,
     counted: HostArray,
+    target_images: HostArray,
     num_counted: HostArray,
+    sources: Any,
     rules: Any,
     curves: Any,
     work: Any,
 ) -> None:
-    thresholds, area_ranges, caps, recall_points = rules
-    precision, found, outcomes = curves
+    boxes, table, pair_preds, pair_targets, pair_overlaps = sources
+    thresholds, area_ranges, caps, recall_points, best_only = rules
+    precision, found, rights, ignored, ranks = curves
     by_image, taken, by_setting, offers, overlaps = work
     starts, stops, seen = by_image[0], by_image[1], by_image[2]
     # For each range and threshold: wrong detections are `in_range - spared`, so a miss needs no loop over thresholds.
@@ -114,25 +111,30 @@ def _sweep(
         if stops[target_images[target]] == 0:
             starts[target_images[target]] = target
         stops[target_images[target]] = target + 1
-    last_cap = len(caps) - 1
+    last_cap, pair = len(caps) - 1, 0
 
     for index in range(len(images)):
         image = images[index]
-        rank = seen[image]
+        rank = ranks[index] = seen[image]
         seen[image] += 1
-        outcomes[index] = -1
-        if rank >= caps[last_cap]:
-            continue
-        box = coco_box(boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index])
-        count = _find_offers(box, table, starts[image], stops[image], thresholds[0], offers, overlaps)
+        count = 0
+        if boxes.shape[1]:
+            box = coco_box(boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index])
+            count = find_overlaps(box, table, starts[image], stops[image], thresholds[0], offers, overlaps)
+        while pair < len(pair_preds) and pair_preds[pair] == index:
+            offers[count], overlaps[pair_targets[pair]] = pair_targets[pair], pair_overlaps[pair]
+            count, pair = count + 1, pair + 1
+        count = _rank_offers(offers, count, overlaps, best_only)
         for area in range(len(area_ranges)):
-            inside = area_ranges[area, 0] <= box[4] <= area_ranges[area, 1]
-            in_range[area] += inside
             right = matched = np.uint64(0)
             if count:
-                right, matched = _choose(offers[:count], overlaps, table[5], counted, thresholds, taken, area)
+                right, matched = _choose(offers[:count], overlaps, reusable, counted, thresholds, taken, area)
             if area == 0:
-                outcomes[index] = 1 if right & _ONE else 0 if inside and not matched & _ONE else -1
+                rights[index], ignored[index] = right, matched & ~right
+            if rank >= caps[last_cap]:
+                break
+            inside = area_ranges[area, 0] <= areas[index] <= area_ranges[area, 1]
+            in_range[area] += inside
             while matched:
                 step = lowest_bit(matched)
                 matched &= matched - _ONE

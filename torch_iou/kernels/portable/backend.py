@@ -11,7 +11,7 @@ from ..api import ArrayOps, HostKernels
 from ..arrays import ArrayT, HostArray
 from ..box_spec import Boxes, MatchRules, OverlapRequest
 from ..pixel_spec import LabelTables, PredictionRule
-from . import matching, merging, overlaps, pixels, sweep
+from . import matching, merging, overlaps, pairs, pixels, sweep
 
 
 def _first_copy(counts: ArrayT) -> ArrayT:
@@ -61,6 +61,7 @@ class PortableKernels(Generic[ArrayT]):
 
 class _NumpyKernels(PortableKernels[HostArray]):
     sweep_detections = staticmethod(sweep.sweep_detections)
+    box_pairs, take_in_turn = staticmethod(pairs.box_pairs), staticmethod(pairs.take_in_turn)
 
 
 NUMPY_KERNELS: HostKernels = _NumpyKernels(numpy_ops)

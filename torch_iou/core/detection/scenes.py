@@ -1,0 +1,133 @@
+"""All that AP and the diagnosis read. They know a shape only by its areas and overlaps."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ...kernels.api import HostKernels
+from ...kernels.arrays import Floats, HostArray, Integers, Rows, starts_of
+from ...kernels.sweep_spec import BoxSides, Pairs, PlacedBoxes
+from ..limits import MAX_OVERLAPPING_PAIRS
+from .protocols import PROTOCOLS
+
+_LARGEST_SHARE = 1.5  # no normalised box reaches this far
+
+
+class Shapes(Protocol):
+    """`preds` and `targets` are rows of the scene, `targets` ascending. Results refer to positions in them."""
+
+    def target_areas(self) -> Floats: ...
+
+    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides | Pairs]:
+        """The predictions' areas, and what the sweep needs for their overlaps with the targets."""
+
+    def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
+        """Those of ascending `preds` and the targets of any class that overlap by `least` or more."""
+
+
+class Scene(NamedTuple):
+    preds: Rows[HostArray]  # labels, and scores unless boxes are to match by IoU
+    target: Rows[HostArray]  # labels, and any of iscrowd, difficult and area
+    shapes: Shapes
+    protocol: str
+    labels: Integers  # [C] ascending
+    class_names: tuple[str, ...]
+
+    def ignored(self) -> HostArray:
+        """The targets that need not be found. Each excuses any number of predictions."""
+        crowd = _flags(self.target, "iscrowd")
+        return crowd | _flags(self.target, "difficult") if PROTOCOLS[self.protocol].voc_matching else crowd
+
+
+def _flags(side: Rows[HostArray], key: str) -> HostArray:
+    return side.columns[key] != 0 if key in side.columns else np.zeros(side.starts[-1], bool)
+
+
+class UprightBoxes:
+    """From a column of xywh "boxes" on each side."""
+
+    def __init__(self, preds: Rows[HostArray], target: Rows[HostArray], protocol: str) -> None:
+        rules, true = PROTOCOLS[protocol], np.array(target.columns["boxes"].T, np.float64, order="C")
+        if rules.added_pixel and (np.abs(true) < _LARGEST_SHARE).all() and (true % 1).any():
+            raise ValueError(
+                f"The target boxes look normalised, but protocol={protocol!r} adds a pixel to each width and height. "
+                "Pass boxes in pixels."
+            )
+        true[2:] += rules.added_pixel
+        self._preds, self._target, self._true, self._added_pixel = preds, target, true, rules.added_pixel
+        self._predicted = np.ascontiguousarray(preds.columns["boxes"].T, np.float64)  # [4, N]
+        self._crowd = _flags(target, "iscrowd") & (not rules.voc_matching)
+
+    def _boxes(self, preds: Integers) -> Floats:
+        boxes = self._predicted.take(preds, 1)
+        np.maximum(boxes[2:], 0, out=boxes[2:])  # an inverted prediction is flat
+        if self._added_pixel:
+            boxes[2:] += 1
+        return boxes
+
+    def target_areas(self) -> Floats:
+        return np.asarray(self._true[2] * self._true[3])
+
+    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides]:
+        boxes = self._boxes(preds)
+        return boxes[2] * boxes[3], BoxSides(boxes, self._true.take(targets, 1), self._crowd[targets])
+
+    def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
+        predicted = PlacedBoxes(self._boxes(preds), images_of(self._preds, preds))
+        true = PlacedBoxes(self._true, self._target.images)
+        pairs = kernels.box_pairs(predicted, true, self._crowd, least, MAX_OVERLAPPING_PAIRS)
+        if len(pairs.preds) > MAX_OVERLAPPING_PAIRS:
+            raise ValueError(
+                f"More than {MAX_OVERLAPPING_PAIRS:,} pairs of boxes overlap, which is the limit of a diagnosis. "
+                "Raise the score threshold."
+            )
+        return pairs
+
+
+class KnownOverlaps:
+    """Shapes of any kind, whose overlaps are worked out already. A diagnosis needs those across classes too."""
+
+    def __init__(self, pred_areas: Floats, target_areas: Floats, pairs: Pairs) -> None:
+        self._pred_areas, self._target_areas, self._pairs = pred_areas, target_areas, pairs
+        self._starts = starts_of(np.bincount(pairs.preds, minlength=len(pred_areas)))
+
+    def _of(self, preds: Integers) -> Pairs:
+        sizes = self._starts[preds + 1] - self._starts[preds]
+        owners = np.arange(len(preds)).repeat(sizes)
+        rows = np.arange(len(owners)) + (self._starts[preds] - starts_of(sizes)[:-1])[owners]
+        return Pairs(owners, self._pairs.targets[rows].astype(np.int64), self._pairs.overlaps[rows].astype(np.float64))
+
+    def target_areas(self) -> Floats:
+        return self._target_areas
+
+    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, Pairs]:
+        pairs = self._of(preds)
+        places = targets.searchsorted(pairs.targets)
+        alike = np.append(targets, -1)[places] == pairs.targets
+        return self._pred_areas[preds].astype(np.float64), pairs._replace(targets=places).only(alike)
+
+    def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
+        pairs = self._of(preds)
+        return pairs.only(pairs.overlaps >= least)
+
+
+def images_of(side: Rows[HostArray], rows: Integers) -> HostArray:
+    """For ascending rows."""
+    return Rows(rows.searchsorted(side.starts), side.columns).images
+
+
+def best_first(values: HostArray) -> tuple[Integers, Floats]:
+    """The order of falling values, with equal ones as they came, and the values in it.
+
+    Two quick sorts beat one stable one.
+    """
+    order = np.argsort(-values)
+    values = values.take(order)
+    steps = values[1:] != values[:-1]
+    if not steps.all():
+        order[1:] += steps.cumsum() << 32
+        order.sort()
+        order &= (1 << 32) - 1
+    return order, values
