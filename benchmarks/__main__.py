@@ -15,12 +15,13 @@ from pathlib import Path
 
 import torch
 
-from . import boxes, commands, gpu, label_maps, loops, scores
+from . import boxes, commands, diagnosis, gpu, label_maps, loops, scores
 from .inputs import mask_source
 from .publish import RESULTS, duration, publish
 from .timing import measure, verdicts
 
 GROUPS = {"Label maps": label_maps, "Scores": scores, "Boxes": boxes, "Loops": loops, "Processes": commands}
+GROUPS |= {"Diagnosis": diagnosis}
 PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", "hotcoco", "opencv-python-headless"]
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
 CUDA_TESTS = "torch_cuda or triton_cuda or on_cuda or compiled_step or more_than_32_bits"

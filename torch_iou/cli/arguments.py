@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 
 from .. import __version__
-from ..files.options import ENCODINGS, IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS
+from ..files.options import ENCODINGS, IMAGE_KEYS, IOU_TYPES, PROTOCOL_NAMES, TEXT_LAYOUTS, WORST_BY
 
 
 class _Once(Action):
@@ -99,7 +99,9 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--score-threshold", type=float, metavar="S", help="leave out lower scores, but not from AP (default: 0.25)")
     add("--iou-thresholds", type=float, nargs="+", metavar="T", help="for precision and recall (default: 0.5 0.75)")
     add("--class-agnostic", action="store_true", help="let boxes of different classes match, but not in AP")
-    add("--max-detections", type=int, nargs=3, metavar="N", help="AP's three caps (default: 1 10 100)")
+    add("--max-detections", type=int, nargs="+", metavar="N", help="AP's cap, or all three (default: 1 10 100)")
+    add("--protocol", choices=PROTOCOL_NAMES, help="whose rules AP follows (default: coco)")
+    add("--worst-by", choices=WORST_BY, help="list images by mean IoU, or by their extra or missed boxes")
     _add_output_flags(parser, "photos, for their sizes and to draw on the page")
 
 

@@ -37,6 +37,8 @@ def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> No
     preds, target, worst, photos = flags.pop("pred"), flags.pop("target"), flags.pop("worst", None), flags.get("images")
     if photos and not os.path.isdir(photos):
         raise ValueError(f"--images {photos} is not a folder.")
+    ranking = {"by": flags.pop("worst_by")} if "worst_by" in flags else {}
+    drawn = _DRAWN_BY_DEFAULT if worst is None else worst
     report: FilesReport
     if command == "box":
         from ..files.boxes.scoring import score_boxes
@@ -49,15 +51,15 @@ def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> No
             raise ValueError("--images are drawn on the page, so pass --html too.")
         report = score_masks(preds, target, progress=True, **flags)
     outputs.protect(report.inputs())
+    listed = report.worst_images(drawn, **ranking) if drawn and (worst or ranking) else None
     if "json" in outputs.paths:
-        outputs.contents["json"] = exports.as_json(report, worst)
+        outputs.contents["json"] = exports.as_json(report, listed)
     if "csv" in outputs.paths:
         outputs.contents["csv"] = exports.as_csv(report)
     if "html" in outputs.paths:
         from .page import as_html
 
-        drawn = _DRAWN_BY_DEFAULT if worst is None else worst
-        outputs.contents["html"] = as_html(report, f"{preds} against {target}", drawn, photos)
+        outputs.contents["html"] = as_html(report, f"{preds} against {target}", drawn, ranking, photos)
     outputs.notes = report.notes()
     if outputs.prints_text:
-        outputs.text = f"{report}\n\nThe worst images:\n{report.worst_images(worst)}" if worst else str(report)
+        outputs.text = f"{report}\n\nThe worst images:\n{listed}" if listed is not None else str(report)

@@ -10,15 +10,22 @@ from dataclasses import is_dataclass
 import msgspec
 import numpy as np
 
+from ..core.reports import BoxDiagnosis
 from ..core.reports.base import Cell, Table, printable
 from ..files.report import FilesReport, fields_of
 
+_MOST_CONFUSED = 2000  # classes: a larger matrix is nearly all zeros, and `confusions` lists the rest
 
-def as_json(report: FilesReport, worst: int | None) -> bytes:
+
+def as_json(report: FilesReport, worst: Table | None) -> bytes:
     document = {**report.summary(), **fields_of(report)} | {"notes": report.notes()}
     del document["remarks"]
-    if worst:
-        document["worst"] = report.worst_images(worst)
+    if isinstance(found := getattr(report, "diagnosis", None), BoxDiagnosis):
+        tables = {name: getattr(found, name) for name in ("errors", "confusions", "images", "matches")}
+        matrix = found.confusion if len(found.labels) <= _MOST_CONFUSED else None
+        document["diagnosis"] = fields_of(found) | {"confusion": matrix} | tables
+    if worst is not None:
+        document["worst"] = worst
     return msgspec.json.encode(_plain(document)) + b"\n"
 
 
@@ -31,7 +38,7 @@ def _plain(value: object) -> object:
     if isinstance(value, int | float):
         return value
     if isinstance(value, Table):
-        return [dict(zip(value.headers, map(_plain, row), strict=True)) for row in value.rows]
+        return _as_records(value)
     if is_dataclass(value) and not isinstance(value, type):
         value = fields_of(value)
     elif hasattr(value, "_asdict"):
@@ -41,6 +48,18 @@ def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value
+
+
+def _as_records(table: Table) -> list[msgspec.Struct]:
+    """An object for each row. There may be millions, so each distinct text is escaped once."""
+    names = {f"field{step}": header for step, header in enumerate(table.headers)}
+    columns = []
+    for column in table.columns.values():
+        cells = column.tolist()
+        texts = set(cells) if column.dtype.kind in "OU" else ()
+        escaped = {text: _plain(text) for text in texts if isinstance(text, str) and not text.isascii()}
+        columns.append(map(escaped.get, cells, cells) if escaped else cells)
+    return list(map(msgspec.defstruct("Row", list(names), rename=names, gc=False), *columns))
 
 
 def as_csv(report: FilesReport) -> bytes:

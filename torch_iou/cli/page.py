@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,9 +19,13 @@ from ..files.folders import PHOTO_EXTENSIONS, Name, find_files
 from ..files.masks.scoring import MaskFilesReport
 from ..files.pairing import match_despite_suffixes
 from ..files.report import FilesReport
+from ..plot.boxes import outlines
+from ..plot.canvas import axes_or_new, show_image
+from ..plot.outcomes import draw_outcomes
 from .pictures import drawing, rendered
 
 _BLANK_SIDE = 640
+_MOST_CONFUSED = 2000  # classes
 
 
 class Picture(NamedTuple):
@@ -29,15 +33,27 @@ class Picture(NamedTuple):
     source: str
 
 
-def as_html(report: FilesReport, title: str, worst: int, photos: str | None) -> bytes:
+def as_html(report: FilesReport, title: str, worst: int, ranking: Mapping[str, str], photos: str | None) -> bytes:
+    """`ranking` holds the options of the report's `worst`."""
     template = Path(__file__).with_name("page.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["cell"] = cell_text
     with drawing():
         charts = [_picture(ax.get_title(), ax, "svg") for ax in _charts(report)]
-    drawn = list(_worst_pictures(report, report.worst(worst), photos))
+        confusion = None
+        if isinstance(report, BoxFilesReport) and len(report.class_names) <= _MOST_CONFUSED:
+            confusion = _picture("Confusion matrix", plot.plot_confusion(report.diagnosis), "svg")
+    boxes = report if isinstance(report, BoxFilesReport) else None
     page = environment.from_string(template).render(
-        title=title, report=report, charts=charts, drawn=drawn, worst=report.worst_images(worst)
+        title=title,
+        report=report,
+        tables=report.shown_tables(),
+        curves=boxes and boxes.average_precision,
+        diagnosis=boxes and boxes.diagnosis,
+        confusion=confusion,
+        charts=charts,
+        drawn=list(_worst_pictures(report, report.worst(worst, **ranking), photos)),
+        worst=report.worst_images(worst, **ranking),
     )
     return page.encode()
 
@@ -46,19 +62,20 @@ def _charts(report: FilesReport) -> Iterator[Axes]:
     if isinstance(report, SegmentationReport):
         yield from (plot.plot_iou(report), plot.plot_confusion(report))
     elif isinstance(report, BoxFilesReport):
-        yield plot.plot_iou(report)
         if curves := report.average_precision:
-            yield from (plot.plot_ap(curves), plot.plot_precision_recall(curves))
+            yield from (plot.plot_precision_recall(curves), plot.plot_f1(curves), plot.plot_ap(curves))
+        yield plot.plot_iou(report)
 
 
 def _worst_pictures(report: FilesReport, rows: list[int], folder: str | None) -> Iterator[Picture]:
     photos = _photos([Name.parse(str(row[0]), ()) for row in report.images.rows], folder) if folder and rows else {}
     for row in rows:
         name, score = report.images.rows[row][:2]
+        figures = "no targets" if score != score else f"mean IoU {cell_text(score)}"
         photo = (report.photo(row) if isinstance(report, BoxFilesReport) else None) or photos.get(row)
         with drawing(photo, " To write the page with no pictures, pass --worst 0."):
             ax = _draw(report, row, photo)
-            picture = _picture(f"{name}: mean IoU {cell_text(score)}", ax, "jpeg" if photo else "png")
+            picture = _picture(f"{name}: {figures}", ax, "jpeg" if photo else "png")
         yield picture
 
 
@@ -80,17 +97,15 @@ def _draw(report: FilesReport, row: int, photo: str | None) -> Axes:
         return plot.plot_masks(photo, classes, true_classes, class_names=report.class_names)
     assert isinstance(report, BoxFilesReport)
     preds, target, size = report.boxes(row)
-    kept = preds["scores"] >= report.score_threshold if "scores" in preds else slice(None)
-    real = target["iscrowd"] == 0 if "iscrowd" in target else slice(None)
-    sides = [{key: side[key][rows] for key in ("boxes", "labels")} for side, rows in ((preds, kept), (target, real))]
-    boxes = np.concatenate([side["boxes"] for side in sides])
-    extent = np.array(size or ((1, 1) if report.normalized else np.maximum((boxes[:, :2] + boxes[:, 2:]).max(0), 1)))
-    as_shares = bool(size or report.normalized or not photo)  # so that a photo of another size still fits
-    for side in sides:
-        side["boxes"] = side["boxes"] / np.tile(extent if as_shares else (1, 1), 2)
-        side["labels"] = side["labels"] * (not report.class_agnostic)
+    found = report.diagnosis
+    sides = [outlines(side["boxes"]) for side in (preds, target)]
+    extent = np.array(size or ((1, 1) if report.normalized else np.concatenate(sides).max((0, 1), initial=1)))
     blank = np.full(np.ceil(extent[::-1] * _BLANK_SIDE / extent.max()).astype(int), 235, np.uint8)
-    return plot.plot_boxes(photo or blank, *sides, box_format="xywh", normalized=as_shares, linewidth=1.5)
+    ax = axes_or_new(None, 8, 6.4)
+    shown = show_image(ax, photo or blank)
+    scale = shown / extent if size or report.normalized or not photo else 1  # a photo of another size still fits
+    draw_outcomes(ax, found.matches_of(row), sides[0] * scale, sides[1] * scale, linewidth=1.8)
+    return ax
 
 
 def _picture(caption: str, ax: Axes, kind: str) -> Picture:

@@ -13,12 +13,14 @@ ENCODINGS = ("index", "grey", "colour", "train", "raw", "binary")
 TEXT_LAYOUTS = ("yolo", "polygon", "pose", "conf-cxcywh", "xyxy", "xywh", "conf-xyxy", "conf-xywh")
 IMAGE_KEYS = ("name", "id")
 IOU_TYPES = ("bbox",)
+PROTOCOL_NAMES = ("coco", "voc07", "voc12")
+WORST_BY = ("iou", "extra", "missed")
 
 on_command_line = ContextVar("on_command_line", default=False)
 
 _CHECKED_OPTION = re.compile(
     r"(?<![\w'/])(num_classes|ignore_index|(?:target|pred)_(?:map|format|class_offset|threshold)|iou_thresholds"
-    r"|score_threshold|max_detections|exclude|(?:threshold|workers|preset|resize)(?==| must))\b(?:='(\w+)')?"
+    r"|score_threshold|max_detections|exclude|(?:threshold|workers|preset|resize|protocol)(?==| must))\b(?:='(\w+)')?"
 )
 
 

@@ -29,7 +29,7 @@ class FilesReport(Report):
         return [index for _, index in sorted(pair for pair in scores if not math.isnan(pair[0]))[:count]]
 
     def worst_images(self, count: int) -> Table:
-        return Table(self.images.headers, [self.images.rows[row] for row in self.worst(count)])
+        return self.images.take(self.worst(count))
 
 
 Extended = TypeVar("Extended", bound=FilesReport)

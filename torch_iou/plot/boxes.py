@@ -7,14 +7,21 @@ from typing import TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
 from matplotlib.typing import ColorType
 
-from ..core.detection.matched_iou import matched_overlaps
-from ..core.detection.options import checked_formats, format_code
+from ..core.checks import ClassNames, as_list, one_of
+from ..core.detection.diagnosis import diagnose
+from ..core.detection.images import as_image, is_image
+from ..core.detection.options import BoxOptions, checked_formats, format_code
+from ..core.detection.protocols import PROTOCOLS, ProtocolName
+from ..core.detection.scenes import Scene, UprightBoxes
+from ..core.reports.base import Table
+from ..core.workspace import array_workspace
+from ..kernels import numpy_ops
+from ..kernels.arrays import Floats, HostArray, Rows
 from ..kernels.geometry import corners
-from .canvas import Numbers, Picture, Values, axes_or_new, show_image, to_numpy
+from .canvas import Picture, Values, axes_or_new, show_image, to_numpy
+from .outcomes import draw_outcomes
 
 Boxes: TypeAlias = "Values | Mapping[str, Values]"
 
@@ -26,55 +33,90 @@ def plot_boxes(
     *,
     box_format: str | tuple[str, str],
     normalized: bool = False,
-    pred_color: ColorType = "red",
-    target_color: ColorType = "green",
+    class_names: ClassNames | None = None,
+    score_threshold: float = 0.25,
+    iou_threshold: float = 0.5,
+    protocol: ProtocolName = "coco",
+    pred_color: ColorType | None = None,
+    target_color: ColorType | None = None,
     linewidth: float = 2,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw predicted and true boxes, with the IoU of each pair that `BoxIoU` would match.
+    """Draw right, extra and missed boxes, as `BoxMAP.diagnose` matches them, or `BoxIoU` if they have no scores.
+
+    One box on each side is drawn red against green, with their IoU, whatever the thresholds.
 
     Args:
         image: A path, a Pillow image, an array or a tensor.
-        preds: Rows of four coordinates, rows that start with the class as in a YOLO file, one such row, or a dict
-            with "boxes" and "labels". So is `target`.
+        preds: Rows of four coordinates, rows of a YOLO file (class, box and an optional score), one such row, or an
+            image as the metrics take it. So is `target`.
         box_format: One format, or a (preds, target) pair.
         normalized: Whether coordinates are shares of the image's width and height.
+        pred_color: One colour for all predictions, in place of one for each outcome. Likewise `target_color`.
     """
-    formats = checked_formats(box_format)
-    (predicted, pred_labels), (true, target_labels) = _read(preds, formats[0]), _read(target, formats[1])
-    if pred_labels is None or target_labels is None:
-        pred_labels, target_labels = np.zeros(len(predicted)), np.zeros(len(true))
-    overlaps = matched_overlaps(predicted, pred_labels, true, target_labels)
-    ax = axes_or_new(ax, 6.1, 5.2)
-    width, height = show_image(ax, image)
-    scale = np.array([width, height] * 2) if normalized else 1
-    for boxes, colour in ((true * scale, target_color), (predicted * scale, pred_color)):
-        for left, top, right, bottom in boxes:
-            ax.add_patch(
-                Rectangle((left, top), right - left, bottom - top, fill=False, edgecolor=colour, linewidth=linewidth)
-            )
-    backing = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none", "pad": 1}
-    for (left, top, _, _), overlap in zip((true * scale)[overlaps > 0], overlaps[overlaps > 0], strict=True):
-        place = max(left, 0), max(top, 0)
-        ax.annotate(
-            f"IoU {overlap:.2f}", place, (2, -2), textcoords="offset points", va="top", fontsize=8, bbox=backing
+    formats, protocol_name = checked_formats(box_format), one_of("protocol", protocol, tuple(PROTOCOLS))
+    predicted, true = _read(preds, formats[0], ("scores",)), _read(target, formats[1], ("iscrowd", "difficult"))
+    labels, names = _classes(predicted, true, class_names)
+    ax = axes_or_new(ax, 8, 6.4)
+    size = show_image(ax, image)
+    for side in (predicted, true) if normalized else ():
+        side["boxes"] = side["boxes"] * np.tile(size, 2)
+    rows = [Rows(np.array([0, len(side["boxes"])]), side) for side in (predicted, true)]
+    if is_pair := len(predicted["boxes"]) == len(true["boxes"]) == 1:
+        score_threshold, iou_threshold = -np.finfo(float).max, np.finfo(float).tiny
+        pred_color, target_color = (
+            default if given is None else given for given, default in ((pred_color, "red"), (target_color, "green"))
         )
-    keys = [Line2D([], [], color=colour, linewidth=linewidth) for colour in (target_color, pred_color)]
-    ax.legend(keys, ["target", "prediction"], loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
-    ax.set(xlim=(0, width), ylim=(height, 0))
+    with numpy_ops.quietly():
+        scene = Scene(rows[0], rows[1], UprightBoxes(rows[0], rows[1], protocol_name), protocol_name, labels, names)
+        matches = diagnose(array_workspace("numpy").kernels, scene, score_threshold, iou_threshold).matches
+    if is_pair:
+        matches = Table.from_columns(matches.columns | {"outcome": ["", ""]})
+    draw_outcomes(
+        ax, matches, outlines(predicted["boxes"]), outlines(true["boxes"]), linewidth, pred_color, target_color
+    )
     return ax
 
 
-def _read(side: Boxes, box_format: str | None) -> tuple[Numbers, Numbers | None]:
-    """Corners, and labels if there are any."""
-    boxes, labels = (side["boxes"], side.get("labels")) if isinstance(side, Mapping) else (side, None)
-    code = format_code(getattr(boxes, "format", box_format))
-    rows = np.atleast_2d(to_numpy(boxes)).astype(np.float64)
+def outlines(boxes: Floats) -> Floats:
+    """The corners [N, 4, 2] of xywh boxes."""
+    return np.asarray(boxes[:, None, :2] + boxes[:, None, 2:] * [[0, 0], [1, 0], [1, 1], [0, 1]])
+
+
+def _read(side: Boxes, box_format: str | None, optional: tuple[str, ...]) -> dict[str, HostArray]:
+    """Boxes as xywh, and whichever other columns there are."""
+    image = as_image(side, "The image") if is_image(side) and not hasattr(side, "ndim") else {"boxes": side}
+    given = {key: to_numpy(image[key]) for key in ("boxes", "labels", *optional) if image.get(key) is not None}  # type: ignore[arg-type]
+    code = format_code(getattr(image, "format", getattr(image["boxes"], "format", box_format)))
+    rows = np.atleast_2d(given.pop("boxes")).astype(np.float64)
     rows = rows if rows.size else np.empty((0, 4))
     if rows.ndim != 2 or rows.shape[1] not in (4, 5, 6):
         raise ValueError(f"Boxes are rows of four coordinates, which may follow a class, not {list(rows.shape)}.")
     if rows.shape[1] > 4:
-        labels, rows = rows[:, 0], rows[:, 1:5]
-        if (labels % 1).any():
+        given |= {"labels": rows[:, 0]} | ({"scores": rows[:, 5]} if rows.shape[1] > 5 and "scores" in optional else {})
+        if (rows[:, 0] % 1).any():
             raise ValueError("In a row of five or six numbers the first is the class, but here it is a fraction.")
-    return np.stack(corners(*rows.T, code), 1), None if labels is None else to_numpy(labels).reshape(len(rows))  # type: ignore[call-arg]
+        rows = rows[:, 1:5]
+    for key, values in given.items():
+        if values.size != len(rows):
+            raise ValueError(f"There are {len(rows)} boxes, but {values.size} values in {key!r}.")
+    columns: dict[str, HostArray] = {key: values.reshape(-1) for key, values in given.items()}
+    if "scores" in columns:
+        columns["scores"] = columns["scores"].astype(np.float64)
+    left, top, right, bottom = corners(*rows.T, code)  # type: ignore[call-arg]
+    return columns | {"boxes": np.stack([left, top, right - left, bottom - top], 1)}
+
+
+def _classes(
+    predicted: dict[str, HostArray], true: dict[str, HostArray], class_names: ClassNames | None
+) -> tuple[HostArray, tuple[str, ...]]:
+    """Number both sides' labels from 0. If a side with boxes has none, all are of one nameless class."""
+    sides = [side.get("labels") for side in (predicted, true) if len(side["boxes"])]
+    given = [labels for labels in sides if labels is not None]
+    numbers, names = np.zeros(len(predicted["boxes"]) + len(true["boxes"]), np.int64), [""]
+    if given and len(given) == len(sides):
+        seen, numbers = np.unique(np.concatenate(given), return_inverse=True)
+        known = dict(enumerate(as_list(BoxOptions(class_names=class_names).class_names)))
+        names = [str(known.get(label, label if isinstance(label, str) else int(label))) for label in seen.tolist()]
+    predicted["labels"], true["labels"] = np.split(numbers, [len(predicted["boxes"])])
+    return np.arange(len(names)), tuple(names)

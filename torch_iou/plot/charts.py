@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport, divide
+from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, SegmentationReport, divide
 from ..core.reports.base import cell_text
 from ..kernels import numpy_ops
-from ..kernels.arrays import Floats
+from ..kernels.arrays import Floats, Integers
 from .canvas import axes_or_new, class_colours, fonts, label
 
 _MOST_NAMES = 200  # with more classes, charts show numbers
-_MOST_CELL_TEXTS = 20  # classes
+_MOST_CELL_TEXTS, _MOST_CELL_COUNTS = 20, 30  # classes
 _MOST_CURVES = 12
 
 
@@ -24,12 +24,18 @@ def plot_iou(report: SegmentationReport | BoxIoUReport, *, ax: Axes | None = Non
         return _bars(ax, report.class_names, report.iou, report.mean_iou, "IoU")
     if report.per_class is None:
         return _bars(ax, ["all boxes"], np.array([report.mean_iou]), report.mean_iou, "IoU")
-    return _bars(ax, report.class_names, report.per_class.mean_iou, report.mean_iou, "IoU")
+    shown = report.classes_with_boxes()
+    return _bars(ax, _names(report, shown), report.per_class.mean_iou[shown], report.mean_iou, "IoU")
 
 
 def plot_ap(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
     """A bar for each class's AP, and a line at the mean."""
-    return _bars(ax, report.class_names, report.ap, report.mean_ap, "AP")
+    shown = report.classes_with_boxes()
+    return _bars(ax, _names(report, shown), report.ap[shown], report.mean_ap, "AP")
+
+
+def _names(report: SegmentationReport | BoxIoUReport | BoxMAPReport | BoxDiagnosis, shown: Integers) -> list[str]:
+    return [report.class_names[index] for index in shown]
 
 
 def _bars(ax: Axes | None, names: Sequence[str], values: Floats, mean: float, figure: str) -> Axes:
@@ -56,14 +62,22 @@ def _bars(ax: Axes | None, names: Sequence[str], values: Floats, mean: float, fi
     return ax
 
 
-def plot_confusion(report: SegmentationReport, *, ax: Axes | None = None) -> Axes:
-    """The share of each true class that went to each class. Classes that are on neither side are left out."""
-    shown = np.flatnonzero(~np.isnan(report.iou)) if report.support.any() else np.arange(len(report.iou))
-    counts, names = report.confusion[np.ix_(shown, shown)], [label(report.class_names[index]) for index in shown]
-    columns = names
-    if report.unassigned.any():
-        counts, columns = np.column_stack([counts, report.unassigned[shown]]), [*names, "(no class)"]
-    shares = divide(numpy_ops, counts, report.support[shown, None])
+def plot_confusion(report: SegmentationReport | BoxDiagnosis, *, ax: Axes | None = None) -> Axes:
+    """The share of each true class that went to each class. Classes that are on neither side are left out.
+
+    For boxes, the cells are numbered with their counts.
+    """
+    if is_boxes := isinstance(report, BoxDiagnosis):
+        shown = np.flatnonzero(report.confusion[:-1].sum(1) + report.confusion[:, :-1].sum(0))
+        counts = report.confusion[np.ix_(*[np.append(shown, -1)] * 2)]
+        names = columns = [*map(label, _names(report, shown)), "(background)"]
+    else:
+        shown = np.flatnonzero(~np.isnan(report.iou)) if report.support.any() else np.arange(len(report.iou))
+        counts = report.confusion[np.ix_(shown, shown)]
+        names = columns = [*map(label, _names(report, shown))]
+        if report.unassigned.any():
+            counts, columns = np.column_stack([counts, report.unassigned[shown]]), [*names, "(no class)"]
+    shares = divide(numpy_ops, counts, counts.sum(1, keepdims=True))
     named = len(names) <= _MOST_NAMES
     side = 2.5 + min(0.4 * len(names), 6 + 0.06 * len(names)) if named else 9
     ax = axes_or_new(ax, side + 1, side)
@@ -73,10 +87,11 @@ def plot_confusion(report: SegmentationReport, *, ax: Axes | None = None) -> Axe
         style = {"fontsize": 9 if len(names) <= 40 else 6, "fontfamily": fonts()}
         ax.set_xticks(range(len(columns)), columns, rotation=90, **style)  # type: ignore[arg-type]
         ax.set_yticks(range(len(names)), names, **style)  # type: ignore[arg-type]
-    if len(names) <= _MOST_CELL_TEXTS:
-        for row, column in np.argwhere(shares >= 0.005):
+    if len(shown) <= (_MOST_CELL_COUNTS if is_boxes else _MOST_CELL_TEXTS):
+        for row, column in np.argwhere(counts if is_boxes else shares >= 0.005):
+            text = str(counts[row, column]) if is_boxes else f"{shares[row, column]:.2f}"
             colour = "white" if shares[row, column] > 0.5 else "black"
-            ax.text(column, row, f"{shares[row, column]:.2f}", ha="center", va="center", fontsize=8, color=colour)
+            ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour, in_layout=False)
     ax.set(xlabel="predicted", ylabel="true", title="Confusion matrix")
     return ax
 
@@ -86,21 +101,42 @@ def plot_precision_recall(report: BoxMAPReport, *, iou_threshold: float | None =
     found = np.flatnonzero(np.isclose(report.iou_thresholds, iou_threshold or report.iou_thresholds[0]))
     if not len(found):
         raise ValueError(f"iou_threshold must be one of the report's, {np.round(report.iou_thresholds, 4).tolist()}.")
-    ax = axes_or_new(ax, 6.2, 4)
-    shown = np.flatnonzero(report.num_targets)
-    curves, few = report.precision[shown, found[0]], len(shown) <= _MOST_CURVES
+    curves = report.precision[report.num_targets > 0, found[0]]
+    ax = _curves(ax, report, report.recall_points, curves, curves.sum(0) / max(1, len(curves)), "mean")
+    ax.set(xlim=(0, 1), xlabel="recall", ylabel="precision")
+    ax.set_title(f"Precision and recall at IoU {report.iou_thresholds[found[0]]:g}")
+    return ax
+
+
+def plot_f1(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
+    """F1 against the score threshold, for each class and for all together, with the best threshold marked."""
+    ends = np.concatenate([[0, 1], *(each.scores[np.isfinite(each.scores)] for each in report._outcomes)])
+    best = [report.best_threshold] * bool(np.isfinite(report.best_threshold))
+    points = np.union1d(np.linspace(ends.min(), ends.max(), 401), best)
+    by_class, together = report.f1_curves(points)
+    ax = _curves(ax, report, points, by_class[report.num_targets > 0], together, "all classes")
+    title = f"F1 at IoU {report.iou_thresholds[0]:g}"
+    if best:
+        ax.plot(best, [report.f1_at_best], "o", color="#c44e52")
+        title += f" (best {report.f1_at_best:.3f}, from a score of {report.best_threshold:.3g})"
+    ax.set(xlim=(points[0], points[-1]), xlabel="score threshold", ylabel="F1", title=title)
+    return ax
+
+
+def _curves(ax: Axes | None, report: BoxMAPReport, x: Floats, curves: Floats, overall: Floats, name: str) -> Axes:
+    """A thin line for each class that has targets, and a thick one for them all."""
+    ax, few = axes_or_new(ax, 6.2, 4), len(curves) <= _MOST_CURVES
     lines = [
-        ax.plot(report.recall_points, curve, color=colour if few else "0.8", linewidth=1.2 if few else 0.6)[0]
-        for curve, colour in zip(curves, class_colours(np.arange(len(shown))), strict=True)
+        ax.plot(x, curve, color=colour if few else "0.8", linewidth=1.2 if few else 0.6)[0]
+        for curve, colour in zip(curves, class_colours(np.arange(len(curves))), strict=True)
     ]
     if lines:
-        mean = ax.plot(report.recall_points, curves.mean(0), color="black", linewidth=2.2)
-        names = [label(report.class_names[index]) for index in shown] if few else ["each class"]
+        thick = ax.plot(x, overall, color="black", linewidth=2.2)
+        names = [*map(label, _names(report, np.flatnonzero(report.num_targets)))] if few else ["each class"]
         legend = ax.legend(
-            [*lines[: len(names)], *mean], [*names, "mean"], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+            [*lines[: len(names)], *thick], [*names, name], loc="upper left", bbox_to_anchor=(1, 1), frameon=False
         )
         for text in legend.get_texts():
             text.set_fontfamily(fonts())
-    ax.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="recall", ylabel="precision")
-    ax.set_title(f"Precision and recall at IoU {report.iou_thresholds[found[0]]:g}")
+    ax.set_ylim(0, 1.02)
     return ax

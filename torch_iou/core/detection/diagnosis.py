@@ -49,7 +49,7 @@ def diagnose(
         """The pairs that are made by going down `rows`."""
         choices = np.full(len(kept), -1)
         kernels.take_in_turn(pairs.preds[rows], pairs.targets[rows], ignored, choices)
-        return rows[choices[choices >= 0]]
+        return np.asarray(rows[choices[choices >= 0]])
 
     if rules.voc_matching:
         made = match(np.sort(_firsts(np.flatnonzero(alike & enough), pairs.preds, len(kept))))

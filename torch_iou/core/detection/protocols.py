@@ -28,7 +28,7 @@ class Rules(NamedTuple):
 
 
 _HALF, _PERCENTS = np.array([0.5]), np.linspace(0, 1, 101)
-_TENTHS = np.arange(11) * 0.1  # as in the Python ports, 0.3, 0.6 and 0.7 are one rounding step high
+_TENTHS = np.linspace(0, 1, 11)  # as in the Python ports, 0.3, 0.6 and 0.7 are one rounding step high
 
 PROTOCOLS: dict[str, Rules] = {
     "coco": Rules(np.linspace(0.5, 0.95, 10), (1, 10, 100), _PERCENTS),

@@ -107,6 +107,12 @@ class BoxDiagnosis(Frozen):
             }
         )
 
+    def matches_of(self, image: int) -> Table:
+        """The rows of `matches` for one row of `images`."""
+        image = range(len(self._image_names))[image]
+        start, stop = sum(side.images.searchsorted([image, image + 1]) for side in (self._preds, self._target))  # type: ignore[misc]
+        return self.matches.take(slice(start, stop))
+
     def shown_tables(self) -> list[Table]:
         """The counts of boxes and of errors, and the most frequent confusions if there are any."""
         totals = [(name, int(self.images[name].sum())) for name in ("right", "extra", "missed")]

@@ -54,7 +54,9 @@ class BoxMAPReport(Report):
     _outcomes: tuple[ClassOutcomes, ...] = ()  # [C]
 
     def summary(self) -> dict[str, float]:
-        return dict(zip(self.stat_names, self.stats.tolist(), strict=True)) | {name: getattr(self, name) for name in AT_BEST}
+        return dict(zip(self.stat_names, self.stats.tolist(), strict=True)) | {
+            name: getattr(self, name) for name in AT_BEST
+        }
 
     def f1_curves(self, score_thresholds: ArrayLike) -> tuple[Floats, Floats]:
         """F1 with the scores from each threshold up: [C, N] by class, and [N] for all classes together."""

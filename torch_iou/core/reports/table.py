@@ -40,7 +40,7 @@ def _column(cells: HostArray | Sequence[Cell]) -> HostArray:
 
 
 class Table:
-    """Named columns. `table["name"]` is an array, and iterating gives a dict for each row, as `DataFrame` takes them."""
+    """Named columns. `table["name"]` is an array, and iterating gives a dict for each row, which pandas takes."""
 
     columns: dict[str, HostArray]
 

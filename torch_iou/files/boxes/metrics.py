@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.backends import BackendName
+from ...core.checks import as_list
 from ...core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
+from ...core.detection.diagnosis import diagnose
 from ...core.limits import MAX_BOX_LABEL
 from ...core.parts import Snapshot
-from ...core.reports import BoxIoUReport, BoxMAPReport
+from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
 from ...core.reports.box_iou import BoxFigures
 from ...core.workspace import HostWorkspace, array_workspace
 from ...kernels import box_spec, numpy_ops
@@ -45,14 +47,14 @@ def load_kernels(scoring: Scoring) -> None:
     """Score one box with the tuned kernels, so that they are ready."""
     columns: dict[str, Column] = {"boxes": np.ones((1, 4)), "labels": np.zeros(1, np.int32)}
     starts = np.array([0, 1])
-    score(Rows(starts, columns | {"scores": np.full(1, 1e300)}), Rows(starts, columns), ["a"], scoring, True, True)
+    sides = Rows(starts, columns | {"scores": np.full(1, 1e300)}), Rows(starts, columns)
+    score(*sides, ["a"], scoring, True, True)
+    diagnosed(*sides, ["a"], scoring, True)
 
 
 def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_pixels: bool, loaded: bool) -> Scores:
     """`loaded` says that the tuned kernels cost nothing to start."""
-    pairs = np.dot(preds.sizes + 1, target.sizes + 1)
-    is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
-    workspace = array_workspace("numpy" if scoring.backend == "auto" and is_small else scoring.backend)
+    workspace = _workspace(preds, target, scoring, loaded)
     options = replace(scoring.matching, class_names=names or None)
     scorer, has_scores = BoxIoUScorer(options), "scores" in preds.columns
     records = {"preds": _records(preds), "target": _records(target)} if has_scores else {}
@@ -73,6 +75,22 @@ def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_
         sweeper.check(state)
         curves = sweeper.describe(workspace, state, sizes_known=in_pixels)
     return Scores(scorer.report(workspace, Snapshot(counts)), curves, *map(np.concatenate, zip(*by_image, strict=True)))
+
+
+def diagnosed(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, loaded: bool) -> BoxDiagnosis:
+    """At the thresholds of the precision and recall, and by AP's protocol."""
+    options, scorer = scoring.matching, BoxMAPScorer(replace(scoring.average_precision, class_names=names or None))
+    scene, kernels = (
+        scorer.scene({"preds": preds, "target": target}),
+        _workspace(preds, target, scoring, loaded).kernels,
+    )
+    return diagnose(kernels, scene, options.score_threshold, as_list(options.iou_thresholds)[0], options.class_agnostic)
+
+
+def _workspace(preds: Rows, target: Rows, scoring: Scoring, loaded: bool) -> HostWorkspace:
+    pairs = np.dot(preds.sizes + 1, target.sizes + 1)
+    is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
+    return array_workspace("numpy" if scoring.backend == "auto" and is_small else scoring.backend)
 
 
 def count_found(preds: Rows, target: Rows, class_agnostic: bool, iou: float = 0.5) -> int:
@@ -125,5 +143,5 @@ def _by_image(
 def _records(side: Rows) -> Rows:
     # In place, so that the old boxes can go. Scores may be a view of the same table.
     side.columns.update({key: np.asfortranarray(values) for key, values in side.columns.items()})
-    wanted = [key for key in ("boxes", "labels", "scores", "iscrowd", "area") if key in side.columns]
+    wanted = [key for key in ("boxes", "labels", "scores", "iscrowd", "difficult", "area") if key in side.columns]
     return Rows(side.starts, {key: side.columns[key].astype(np.float64, copy=False) for key in wanted})

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from ...core.limits import MAX_JSON_BYTES
-from ...core.messages import counted
 from ..classes import Classes, read_classes
 from ..folders import Entry, extension, find_files, named_files, passed_over
 from ..options import TEXT_LAYOUTS, option
@@ -38,8 +37,6 @@ def read_annotations(source: Path | list[str] | Split, rules: TextRules, other: 
         raise ValueError(f"{option(f'{rules.side}_format')} is for text rows, which {found.source} does not hold.")
     if rules.side == "target" and len(found.rows.columns.pop("scores", ())):
         found.notes.append(f"The confidences in {found.source} are passed over, since it is the target.")
-    if difficult := int(np.sum(found.rows.columns.get("difficult", 0))):
-        found.notes.append(f"Counted like the others: {counted(difficult, 'object')} marked difficult.")
     return found
 
 

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+
+import numpy as np
 
 from ...core.atomic import PathLike
 from ...core.backends import HOST_BACKENDS, BackendName
 from ...core.checks import one_of, whole_number
 from ...core.detection import BoxIoUOptions, BoxMAPOptions
+from ...core.detection.protocols import PROTOCOLS, ProtocolName
 from ...core.messages import counted
-from ...core.reports import BoxIoUReport, BoxMAPReport
+from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
 from ...core.reports.base import Table
-from ...kernels.arrays import Floats, HostArray
+from ...kernels.arrays import Floats, HostArray, Integers
 from ..classes import ClassSource, read_classes
 from ..folders import Paths, one_or_many
-from ..options import IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS, option, options_as_flags
+from ..options import IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS, WORST_BY, option, options_as_flags
 from ..report import FilesReport, extended
 from ..workers import alongside
 from .annotations import Size
 from .data_set import DataSet, FileOptions, read_data_set, read_target
-from .metrics import Scoring, load_kernels, score
+from .metrics import Scoring, diagnosed, load_kernels, score
 from .rows import Column, between
 from .ultralytics import run_output
 
@@ -35,7 +39,7 @@ _FILES_TO_READ_ALONGSIDE = range(2000, 12_000)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxFilesReport(FilesReport, BoxIoUReport):
-    """A `BoxIoUReport`, with each image's own scores, and COCO's AP if the predictions have scores."""
+    """A `BoxIoUReport`, with each image's own scores, a diagnosis, and AP if the predictions have scores."""
 
     average_precision: BoxMAPReport | None
     mean_ap: float | None
@@ -46,6 +50,32 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
     image_key: str  # "name" or "id": what joined the two sides
     class_key: str
     _data: DataSet
+    _scoring: Scoring
+    _loaded: bool
+
+    @cached_property
+    def diagnosis(self) -> BoxDiagnosis:
+        """At `score_threshold` and the first of `iou_thresholds`, with images by name."""
+        found = diagnosed(self._data.preds, self._data.target, self._data.class_names, self._scoring, self._loaded)
+        return replace(found, _image_names=self.images["image"])
+
+    def worst(self, count: int, by: str = "iou") -> list[int]:
+        """Rows of `images`, the worst first: by mean IoU, or by the number of "extra" or of "missed" boxes.
+
+        An image with predictions and no target has no IoU, and ranks as 0.
+        """
+        if one_of("by", by, WORST_BY) == "iou":
+            scores, preds = self.images["mean_iou"], self.images["num_preds"]
+            unlabelled = np.isnan(scores) * preds
+            order = np.lexsort((-unlabelled, unlabelled > 0, np.nan_to_num(scores)))
+            listed = ~np.isnan(scores) | (preds > 0)
+        else:
+            order, listed = np.argsort(-self.diagnosis.images[by], kind="stable"), self.diagnosis.images[by] > 0
+        rows: list[int] = order[listed[order]][:count].tolist()
+        return rows
+
+    def worst_images(self, count: int, by: str = "iou") -> Table:
+        return Table.from_columns(self.images.columns | self.diagnosis.images.columns).take(self.worst(count, by))
 
     def boxes(self, row: int) -> tuple[dict[str, Column], dict[str, Column], Size | None]:
         """The predicted and true xywh boxes of a row of `images`, and its width and height if they are known."""
@@ -66,8 +96,26 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
     def tables(self) -> list[Table]:
         return super().tables() + (self.average_precision.tables() if self.average_precision else [])
 
+    def classes_with_boxes(self) -> Integers:
+        curves = self.average_precision
+        return np.union1d(super().classes_with_boxes(), curves.classes_with_boxes() if curves else []).astype(np.int64)
+
+    def shown_tables(self) -> list[Table]:
+        """AP leads, and the classes share one table."""
+        curves, by_iou = self.average_precision, self.class_table()
+        if not curves or not by_iou:
+            return super().shown_tables()
+        of_ap = ["class", "ap", *["ap50"] * (len(curves.iou_thresholds) > 1), "best_f1", "best_score_threshold"]
+        columns = {name: values for name, values in curves.class_table().columns.items() if name in of_ap}
+        columns |= {name: values for name, values in by_iou.columns.items() if name != "matched_iou"}
+        overall = Table(("overall", "value"), (curves.summary() | self.summary()).items())
+        return [overall, Table.from_columns(columns).take(self.classes_with_boxes())]
+
     def notes(self) -> list[str]:
-        return [*self.remarks, *super().notes()]
+        flag = option("max_detections")
+        cap_option = flag if flag.endswith("=") else f"{flag} "
+        on_ap = self.average_precision.notes_on_ap(cap_option) if self.average_precision else []
+        return [*self.remarks, *on_ap, *super().notes()]
 
 
 def score_boxes(
@@ -87,7 +135,8 @@ def score_boxes(
     score_threshold: float = 0.25,
     iou_thresholds: Sequence[float] = (0.5, 0.75),
     class_agnostic: bool = False,
-    max_detections: Sequence[int] = (1, 10, 100),
+    max_detections: int | Sequence[int] | None = None,
+    protocol: ProtocolName = "coco",
     backend: BackendName = "auto",
 ) -> BoxFilesReport:
     """Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s."""
@@ -95,9 +144,8 @@ def score_boxes(
         matching = BoxIoUOptions(
             iou_thresholds=iou_thresholds, score_threshold=score_threshold, class_agnostic=class_agnostic
         )
-        scoring = Scoring(
-            matching, BoxMAPOptions(max_detections=max_detections), one_of("backend", backend, HOST_BACKENDS)
-        )
+        ranking = BoxMAPOptions(max_detections=max_detections, protocol=protocol)
+        scoring = Scoring(matching, ranking, one_of("backend", backend, HOST_BACKENDS))
         if pred_class_offset is not None:
             pred_class_offset = whole_number("pred_class_offset", pred_class_offset, -(2**31), 2**31)
     options = FileOptions(
@@ -133,13 +181,25 @@ def _is_middling(source: Path | list[str]) -> bool:
 
 
 def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
+    protocol, sizes_advice = scoring.average_precision.protocol, f"Pass {option('images')} or {option('image_sizes')}."
+    if protocol != "coco" and "scores" not in data.preds.columns and data.preds.starts[-1]:
+        raise ValueError(f"{option('protocol', protocol)} is a way to measure AP, but the predictions have no scores.")
+    if PROTOCOLS[protocol].added_pixel and data.normalized:
+        raise ValueError(
+            f"{option('protocol', protocol)} adds a pixel to each box, but sizes are unknown. {sizes_advice}"
+        )
     scores = score(data.preds, data.target, data.class_names, scoring, not data.normalized, loaded)
     curves, remarks = scores.average_precision, [f"Scored {counted(len(data.images), 'image')}.", *data.notes]
+    if difficult := int(np.sum(data.target.columns.get("difficult", 0))):
+        marked = f"{counted(difficult, 'object')} marked difficult"
+        if PROTOCOLS[protocol].voc_matching:
+            remarks.append(f"Ignored by AP and the diagnosis, but counted in the other figures: {marked}.")
+        else:
+            remarks.append(f"Counted like the others: {marked}. VOC's protocols ignore such objects.")
     if curves is None:
         remarks.append("The predictions have no scores, so all of them count, and there is no AP.")
     elif data.normalized:
-        advice = f"Pass {option('images')} or {option('image_sizes')}."
-        remarks.append(f"Image sizes are unknown, so AP by size is undefined. {advice}")
+        remarks.append(f"Image sizes are unknown, so AP by size is undefined. {sizes_advice}")
     by_image: dict[str, HostArray | list[str]] = {
         "image": [str(image.name) for image in data.images],
         "mean_iou": scores.image_iou,
@@ -157,5 +217,7 @@ def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
         normalized=data.normalized,
         _inputs=data.inputs,
         _data=data,
+        _scoring=scoring,
+        _loaded=loaded,
         **data.how,
     )

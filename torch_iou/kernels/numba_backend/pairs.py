@@ -47,7 +47,8 @@ def find_overlaps(
 
 def box_pairs(preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least: float, most: float) -> Pairs:
     table, overlaps = target_table(targets.boxes, crowd), np.empty(len(crowd) + LANES)
-    parts, done, count = [], 0, 0
+    parts: list[list[HostArray]] = []
+    done = count = 0
     while not parts or (done < len(preds.images) and count <= most):
         room = len(preds.images) + len(crowd) + count
         part = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
