@@ -187,7 +187,7 @@ def test_the_demo_writes_both_pages_without_torch(tmp_path):
     assert "mean_ap" in run_python("-c", program, cwd=tmp_path)
     assert [
         (tmp_path / "torch-iou-demo" / name).read_text().count("<img") for name in ("masks.html", "boxes.html")
-    ] == [7, 8]
+    ] == [7, 10]
     assert "might overwrite" in refusal("demo", output=tmp_path)
 
 
@@ -197,10 +197,13 @@ def test_plot_boxes(image, files):
     given = plt.subplots()[1]
     preds, target = [[0, 0.5, 0.5, 0.5, 0.25], [1, 0.5, 0.5, 0.5, 0.5]], [0, 0.5, 0.5, 0.5, 0.5]
     ax = plot_boxes(image, preds, target, box_format="cxcywh", normalized=True, pred_color="blue", ax=given)
-    assert ax is given and [text.get_text() for text in ax.texts] == ["IoU 0.50"]
-    assert [patch.get_bbox().bounds for patch in ax.patches[:2]] == [(50, 25, 100, 50), (50, 37.5, 100, 25)]
-    assert ax.patches[1].get_edgecolor() == (0, 0, 1, 1)
-    assert not plot_boxes(image, [], {"boxes": torch.ones(1, 4), "labels": [3]}, box_format="xyxy").texts
+    assert ax is given and sorted(text.get_text() for text in ax.texts) == ["0 IoU 0.50", "1 wrong class"]
+    drawn = {each.get_label(): each for each in ax.collections}
+    bounds = [drawn[name].get_paths()[0].get_extents().bounds for name in ("found target (1)", "right (1)")]
+    assert bounds == [(50, 25, 100, 50), (50, 37.5, 100, 25)]
+    assert drawn["right (1)"].get_edgecolor().tolist() == [[0, 0, 1, 1]]
+    alone = plot_boxes(image, [], {"boxes": torch.ones(1, 4), "labels": [3]}, box_format="xyxy", class_names={3: "cat"})
+    assert [text.get_text() for text in (*alone.texts, *alone.get_legend().get_texts())] == ["cat", "missed (1)"]
 
 
 def test_plot_masks():

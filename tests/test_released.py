@@ -136,7 +136,9 @@ def test_a_module_that_holds_metrics(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_reports(kind):
     report, today = unpickled(f"{kind}-report"), new(f"{kind}-named", 0).report()
-    assert isinstance(report, getattr(torch_iou, KINDS[kind])) and str(report) == str(today)
+    assert isinstance(report, getattr(torch_iou, KINDS[kind]))
+    today = type(today)(**{name: getattr(today, name) for name in vars(report)})  # later fields have their defaults
+    assert str(report) == str(today)
     assert_figures(report.to_dict(), METRICS[f"{kind}-named"]["figures"])
     assert_same(pickle.loads(pickle.dumps(report)), today)
 

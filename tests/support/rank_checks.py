@@ -61,6 +61,8 @@ def check_boxes(rank, folder):
                 shared.update([preds[index]], [target[index]])
             for _ in range(2):
                 np.testing.assert_equal(shared.report().to_dict(), alone.report().to_dict())
+        found, whole = shared.diagnose(), alone.diagnose()
+        assert found.matches == whole.matches and (found.confusion == whole.confusion).all()
 
 
 def check_errors_reach_every_rank(rank, folder):

@@ -101,6 +101,7 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--class-agnostic", action="store_true", help="let boxes of different classes match, but not in AP")
     add("--max-detections", type=int, nargs="+", metavar="N", help="AP's cap, or all three (default: 1 10 100)")
     add("--protocol", choices=PROTOCOL_NAMES, help="whose rules AP follows (default: coco)")
+    add("--matches", metavar="FILE", help="write a CSV row for each box, with its partner and its outcome")
     add("--worst-by", choices=WORST_BY, help="list images by mean IoU, or by their extra or missed boxes")
     _add_output_flags(parser, "photos, for their sizes and to draw on the page")
 

@@ -9,7 +9,7 @@ from ..files.report import FilesReport
 from . import exports
 from .outputs import Outputs, opened
 
-_KINDS = ("json", "csv", "html", "png")
+_KINDS = ("json", "csv", "html", "png", "matches")
 _INPUTS = ("target", "pred", "classes", "pred_classes", "info", "image_sizes", "image")
 _DRAWN_BY_DEFAULT = 5
 
@@ -44,6 +44,8 @@ def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> No
         from ..files.boxes.scoring import score_boxes
 
         report = score_boxes(preds, target, **flags)
+        if "matches" in outputs.paths:
+            outputs.contents["matches"] = exports.matches_as_csv(report.diagnosis)
     else:
         from ..files.masks.scoring import score_masks
 

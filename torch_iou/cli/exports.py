@@ -6,6 +6,7 @@ import csv
 import io
 import json
 from dataclasses import is_dataclass
+from functools import cache, lru_cache
 
 import msgspec
 import numpy as np
@@ -15,15 +16,21 @@ from ..core.reports.base import Cell, Table, printable
 from ..files.report import FilesReport, fields_of
 
 _MOST_CONFUSED = 2000  # classes: a larger matrix is nearly all zeros, and `confusions` lists the rest
+_MOST_MATCHES = 50_000  # predictions: each takes over 100 bytes
 
 
 def as_json(report: FilesReport, worst: Table | None) -> bytes:
     document = {**report.summary(), **fields_of(report)} | {"notes": report.notes()}
     del document["remarks"]
     if isinstance(found := getattr(report, "diagnosis", None), BoxDiagnosis):
-        tables = {name: getattr(found, name) for name in ("errors", "confusions", "images", "matches")}
-        matrix = found.confusion if len(found.labels) <= _MOST_CONFUSED else None
-        document["diagnosis"] = fields_of(found) | {"confusion": matrix} | tables
+        is_short = found.images["right"].sum() + found.images["extra"].sum() <= _MOST_MATCHES
+        document["diagnosis"] = fields_of(found) | {
+            "confusion": found.confusion if len(found.labels) <= _MOST_CONFUSED else None,
+            **{name: getattr(found, name) for name in ("confusions", "errors", "images")},
+            "matches": found.matches if is_short else None,
+        }
+        if not is_short:
+            document["notes"] = [*report.notes(), "There are too many matches to list here. Pass --matches FILE."]
     if worst is not None:
         document["worst"] = worst
     return msgspec.json.encode(_plain(document)) + b"\n"
@@ -50,16 +57,11 @@ def _plain(value: object) -> object:
     return value
 
 
-def _as_records(table: Table) -> list[msgspec.Struct]:
-    """An object for each row. There may be millions, so each distinct text is escaped once."""
-    names = {f"field{step}": header for step, header in enumerate(table.headers)}
-    columns = []
-    for column in table.columns.values():
-        cells = column.tolist()
-        texts = set(cells) if column.dtype.kind in "OU" else ()
-        escaped = {text: _plain(text) for text in texts if isinstance(text, str) and not text.isascii()}
-        columns.append(map(escaped.get, cells, cells) if escaped else cells)
-    return list(map(msgspec.defstruct("Row", list(names), rename=names, gc=False), *columns))
+def _as_records(table: Table) -> list[dict[str, object]]:
+    """Each distinct text is escaped once."""
+    plain = lru_cache(None, typed=True)(_plain)
+    columns = (map(plain, cells) if cells.dtype == object else cells.tolist() for cells in table.columns.values())
+    return [dict(zip(table.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def as_csv(report: FilesReport) -> bytes:
@@ -77,6 +79,20 @@ def as_csv(report: FilesReport) -> bytes:
     writer = csv.DictWriter(text, list(dict.fromkeys(column for row in rows.values() for column in row)))
     writer.writeheader()
     writer.writerows({column: cell for column, cell in row.items() if cell == cell} for row in rows.values())  # not NaN
+    return _encoded(text)
+
+
+def matches_as_csv(found: BoxDiagnosis) -> bytes:
+    columns = []
+    for column in found.matches.columns.values():
+        cells = np.where(column == column, column, None).tolist()  # NaN is an empty cell
+        columns.append(map(cache(_inert), cells) if column.dtype == object else cells)
+    text = io.StringIO()
+    csv.writer(text).writerows([found.matches.headers, *zip(*columns, strict=True)])
+    return _encoded(text)
+
+
+def _encoded(text: io.StringIO) -> bytes:
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")  # Excel needs the mark
 
 

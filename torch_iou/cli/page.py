@@ -101,7 +101,7 @@ def _draw(report: FilesReport, row: int, photo: str | None) -> Axes:
     sides = [outlines(side["boxes"]) for side in (preds, target)]
     extent = np.array(size or ((1, 1) if report.normalized else np.concatenate(sides).max((0, 1), initial=1)))
     blank = np.full(np.ceil(extent[::-1] * _BLANK_SIDE / extent.max()).astype(int), 235, np.uint8)
-    ax = axes_or_new(None, 8, 6.4)
+    ax = axes_or_new(None, 6, 5.2)
     shown = show_image(ax, photo or blank)
     scale = shown / extent if size or report.normalized or not photo else 1  # a photo of another size still fits
     draw_outcomes(ax, found.matches_of(row), sides[0] * scale, sides[1] * scale, linewidth=1.8)

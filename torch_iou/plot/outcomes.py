@@ -17,7 +17,7 @@ from ..core.reports.base import Table
 from ..kernels.arrays import Floats
 from .canvas import fonts, label
 
-_MOST_LABELS = 60  # more would hide the picture
+_MOST_LABELS = 40  # more would hide the picture
 _FONT_SIZE = 8  # points
 _SHADE = (0, 0, 0, 0.55)  # under each line, so that it shows on any photo
 
@@ -87,12 +87,13 @@ def draw_outcomes(
 
 
 _LABELLED = ("side", "class", "score", "iou", "outcome")
+_CAUSES = {"class": "wrong class", "both": "wrong class and place", "duplicate": "duplicate"}
 
 
 def _text(side: str, name: str, score: float, iou: float, outcome: str) -> str:
     words = [label(name), "" if math.isnan(score) else f"{score:.2f}"]
-    if side == "pred" and outcome in ("class", "both", "duplicate"):
-        words.append("duplicate" if outcome == "duplicate" else "wrong class")
+    if side == "pred" and outcome in _CAUSES:
+        words.append(_CAUSES[outcome])
     elif side == "pred" and not math.isnan(iou):
         words.append(f"IoU {iou:.2f}")
     return " ".join(filter(None, words))

@@ -108,8 +108,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         of_ap = ["class", "ap", *["ap50"] * (len(curves.iou_thresholds) > 1), "best_f1", "best_score_threshold"]
         columns = {name: values for name, values in curves.class_table().columns.items() if name in of_ap}
         columns |= {name: values for name, values in by_iou.columns.items() if name != "matched_iou"}
-        overall = Table(("overall", "value"), (curves.summary() | self.summary()).items())
-        return [overall, Table.from_columns(columns).take(self.classes_with_boxes())]
+        return [curves.tables()[-1], Table.from_columns(columns).take(self.classes_with_boxes()), super().tables()[-1]]
 
     def notes(self) -> list[str]:
         flag = option("max_detections")

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import HostArray
 from ..geometry import coco_box, intersection, ratio
-from ..sweep_spec import Pairs, PlacedBoxes
+from ..sweep_spec import NO_PAIRS, Pairs, PlacedBoxes
+from ..threads import share_out, thread_limit
 from . import simd
 from .compiling import inlined, kernel
 from .memory import lowest_bit
@@ -16,6 +17,7 @@ from .overlaps import box_at
 from .simd import LANES, load, store, where
 
 _ONE = np.uint64(1)
+_TRIALS_PER_THREAD = 1 << 19
 
 
 def target_table(boxes: HostArray, crowd: HostArray) -> HostArray:
@@ -46,16 +48,19 @@ def find_overlaps(
 
 
 def box_pairs(preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least: float, most: float) -> Pairs:
-    table, overlaps = target_table(targets.boxes, crowd), np.empty(len(crowd) + LANES)
-    parts: list[list[HostArray]] = []
-    done = count = 0
-    while not parts or (done < len(preds.images) and count <= most):
-        room = len(preds.images) + len(crowd) + count
-        part = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
-        done, size = _list_pairs(*preds, table, targets.images, least, done, overlaps, part)
-        parts.append([column[:size] for column in part])
-        count += size
-    return Pairs(*(parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))))
+    table, parts, sizes = target_table(targets.boxes, crowd), {-1: tuple(NO_PAIRS)}, [0]
+
+    def search(thread: int, start: int, stop: int) -> None:
+        overlaps, room = np.empty(len(crowd) + LANES), 2 * (stop - start) + len(crowd)
+        while start < stop and sum(sizes) <= most:
+            part = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room)
+            done, size = _list_pairs(*preds, table, targets.images, least, start, stop, overlaps, part)
+            parts[start], start, room = tuple(column[:size] for column in part), done, 2 * room
+            sizes.append(size)
+
+    trials = len(preds.images) * len(crowd) // (int(targets.images.max(initial=0)) + 1)
+    share_out(search, len(preds.images), min(thread_limit(), trials // _TRIALS_PER_THREAD))
+    return Pairs(*map(np.concatenate, zip(*(parts[start] for start in sorted(parts)), strict=True)))
 
 
 @kernel
@@ -66,13 +71,14 @@ def _list_pairs(
     target_images: HostArray,
     least: float,
     first: int,
+    end: int,
     by_target: HostArray,
     pairs: Any,
 ) -> tuple[int, int]:
     """From prediction `first`, until `pairs` may be full. Return the next prediction and the number of pairs."""
     preds, targets, overlaps = pairs
     start = stop = size = 0
-    for index in range(first, len(images)):
+    for index in range(first, end):
         if index == first or images[index] != images[index - 1]:
             while start < len(target_images) and target_images[start] < images[index]:
                 start += 1
@@ -85,7 +91,7 @@ def _list_pairs(
         for _ in range(find_overlaps(box, table, start, stop, least, targets[size:], by_target)):
             preds[size], overlaps[size] = index, by_target[targets[size]]
             size += 1
-    return len(images), size
+    return end, size
 
 
 def take_in_turn(preds: HostArray, targets: HostArray, reusable: HostArray, choices: HostArray) -> None:

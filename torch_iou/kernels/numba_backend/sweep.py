@@ -48,16 +48,19 @@ def sweep_detections(
 @inlined
 def _rank_offers(offers: HostArray, count: int, overlaps: HostArray, best_only: bool) -> int:
     """Put the highest overlap first, and the later target on a tie. Return how many are left to try."""
+    if best_only:
+        for turn in range(1, count):
+            offers[0] = offers[turn] if overlaps[offers[turn]] > overlaps[offers[0]] else offers[0]
+        return min(count, 1)
+    for turn in range(count // 2):  # so that ties need no moving
+        offers[turn], offers[count - 1 - turn] = offers[count - 1 - turn], offers[turn]
     for turn in range(1, count):
         target, place = offers[turn], turn
-        if best_only:
-            offers[0] = target if overlaps[target] > overlaps[offers[0]] else offers[0]
-            continue
-        while place and overlaps[offers[place - 1]] <= overlaps[target]:
+        while place and overlaps[offers[place - 1]] < overlaps[target]:
             offers[place] = offers[place - 1]
             place -= 1
         offers[place] = target
-    return min(count, 1) if best_only else count
+    return count
 
 
 @helper
