@@ -87,6 +87,7 @@ def test_one_error_of_each_kind():
     assert list(found.confusions) == [{"target": "7", "pred": "9", "count": 1}]
     np.testing.assert_allclose(found.matches["iou"][:6], [1, 0.9, 0.3, 1, 0.3, np.nan])
     assert pickle.loads(pickle.dumps(found)).matches == found.matches and "background" in str(found)
+    assert b"torch_iou.core" not in pickle.dumps(found)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOL_NAMES)
@@ -128,7 +129,7 @@ def test_scores_that_look_cut_off(lowest, noted):
 
 def test_a_reports_outcomes_give_its_ap_again():
     report = fed(*scene(2, most_preds=30), max_detections=(1, 2, 4)).report()
-    for own, ap75 in zip(report._outcomes, report.ap75, strict=True):
+    for own, ap75 in zip(report.class_outcomes(), report.ap75, strict=True):
         right, judged = own.flags(5)
         hits = right[judged & ~own.capped].cumsum()
         precision, recall = hits / np.arange(1, len(hits) + 1), hits / len(own.target_images)

@@ -85,7 +85,7 @@ def as_csv(report: FilesReport) -> bytes:
 def matches_as_csv(found: BoxDiagnosis) -> bytes:
     columns = []
     for column in found.matches.columns.values():
-        cells = np.where(column == column, column, None).tolist()  # NaN is an empty cell
+        cells = [cell if cell == cell else "" for cell in column.tolist()]  # not NaN
         columns.append(map(cache(_inert), cells) if column.dtype == object else cells)
     text = io.StringIO()
     csv.writer(text).writerows([found.matches.headers, *zip(*columns, strict=True)])

@@ -110,7 +110,7 @@ def plot_precision_recall(report: BoxMAPReport, *, iou_threshold: float | None =
 
 def plot_f1(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
     """F1 against the score threshold, for each class and for all together, with the best threshold marked."""
-    ends = np.concatenate([[0, 1], *(each.scores[np.isfinite(each.scores)] for each in report._outcomes)])
+    ends = np.concatenate([[0, 1], *(each.scores[np.isfinite(each.scores)] for each in report.class_outcomes())])
     best = [report.best_threshold] * bool(np.isfinite(report.best_threshold))
     points = np.union1d(np.linspace(ends.min(), ends.max(), 401), best)
     by_class, together = report.f1_curves(points)

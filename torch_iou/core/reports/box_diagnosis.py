@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,6 +118,14 @@ class BoxDiagnosis(Frozen):
         totals = [(name, int(self.images[name].sum())) for name in ("right", "extra", "missed")]
         tables = [Table(("boxes", "count"), totals), Table(("error", "count"), self.errors.items())]
         return [*tables, self.confusions.take(slice(_CONFUSIONS_SHOWN))] if self.confusions else tables
+
+    def __getstate__(self) -> dict[str, object]:
+        """Plain values, so that a pickle names no inner class."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {side: tuple(state[side]) for side in ("_preds", "_target")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {side: Verdicts(*state[side]) for side in ("_preds", "_target")})
 
     def __repr__(self) -> str:
         heading = f"At IoU {self.iou_threshold:g}, for scores of {self.score_threshold:g} or more:"

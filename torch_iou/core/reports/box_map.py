@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.arrays import Floats, Integers
+from ...kernels.arrays import Floats, HostArray, Integers
 from ..messages import counted
 from ..public import public
 from .base import Report, Table
@@ -51,7 +51,7 @@ class BoxMAPReport(Report):
     num_capped: int = 0  # predictions that the last cap kept out of AP
     most_detections: int = 0  # of a class that has targets, in one image
     cut_off_score: float = math.nan  # the lowest score, if the scores look cut off there
-    _outcomes: tuple[ClassOutcomes, ...] = ()  # [C]
+    _outcomes: tuple[tuple[HostArray, ...], ...] = ()  # plain tuples, so that a pickle names no inner class
 
     def summary(self) -> dict[str, float]:
         return dict(zip(self.stat_names, self.stats.tolist(), strict=True)) | {
@@ -60,9 +60,13 @@ class BoxMAPReport(Report):
 
     def f1_curves(self, score_thresholds: ArrayLike) -> tuple[Floats, Floats]:
         """F1 with the scores from each threshold up: [C, N] by class, and [N] for all classes together."""
+        return f1_curves(self.class_outcomes(), np.asarray(score_thresholds, float).reshape(-1))
+
+    def class_outcomes(self) -> list[ClassOutcomes]:
+        """For each class, what became of each detection in AP's matching."""
         if len(self._outcomes) != len(self.labels):
             raise ValueError("This report was made by torch_iou 0.1.0, which kept no scores. Call report() again.")
-        return f1_curves(self._outcomes, np.asarray(score_thresholds, float).reshape(-1))
+        return [ClassOutcomes(*columns) for columns in self._outcomes]
 
     def classes_with_boxes(self) -> Integers:
         return np.flatnonzero(self.num_targets + self.num_preds)
