@@ -35,8 +35,8 @@ def fenced(values):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs mprotect")
-@pytest.mark.parametrize("classes", [2, 9, 17])
-@pytest.mark.parametrize("width", [1, 15, 17, 63, 65, 333])
+@pytest.mark.parametrize("classes", [2, 3, 9, 17])
+@pytest.mark.parametrize("width", [1, 15, 16, 17, 63, 65, 333])
 def test_no_vector_reads_past_the_end(width, classes):
     rng = np.random.default_rng(width)
     labels, scores = rng.integers(classes, size=(1, 3, width)), rng.random((1, classes, 3, width), np.float32)

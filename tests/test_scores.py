@@ -50,6 +50,18 @@ def test_any_rank_with_crops_and_a_mask(place, pixels):
     assert_counts(place, scores, target, scores.argmax(1), scenes.labels(rng, target.shape, [True, True, False]))
 
 
+@pytest.mark.parametrize("channels", [2, 3, 7])
+def test_a_nan_in_any_channel_spoils_its_own_pixel_only(place, channels):
+    rng = np.random.default_rng(channels)
+    scores = tied_scores(rng, (1, channels, 3, 37))
+    spoiled = torch.from_numpy(rng.random(scores.shape) < 0.3 / channels)
+    target = scores.argmax(1)
+    scores[spoiled] = math.nan
+    for layout in (scores, channels_last(scores)):
+        report = place.fed(SegmentationMIoU, layout, target, num_classes=channels, unknown="ignore").report()
+        assert report.confusion.trace() == report.confusion.sum() == (~spoiled.any(1)).sum()
+
+
 def test_float64_scores_are_not_rounded(place):
     scores = torch.ones(1, 17, 1, 3, dtype=torch.float64)
     scores[:, 16] += 1e-12

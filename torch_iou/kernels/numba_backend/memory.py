@@ -67,12 +67,16 @@ class Row:
         is_dense = array_type.layout == "C"
         self.stride = INT64(self.itemsize) if is_dense else cgutils.unpack_tuple(builder, array.strides)[-1]
 
+    def whole(self, shape: Any) -> Any:
+        """A pointer to a vector, for elements that lie side by side."""
+        return self.builder.bitcast(self.start, shape.as_pointer())
+
     def read(self, lanes: int) -> Any:
         builder, shape = self.builder, ir.VectorType(self.element, lanes)
         result, pieces = cgutils.alloca_once(builder, shape), cgutils.alloca_once(builder, shape)
         with builder.if_else(self._is_whole(lanes), likely=True) as (whole, piecemeal):
             with whole:
-                builder.store(builder.load(builder.bitcast(self.start, shape.as_pointer()), align=1), result)
+                builder.store(builder.load(self.whole(shape), align=1), result)
             with piecemeal:
                 builder.store(shape(None), pieces)
                 self._copy(pieces, lanes, into_array=False)
@@ -87,14 +91,14 @@ class Row:
             builder.call(hint, [cgutils.pointer_add(builder, self.start, offset, byte), INT32(0), INT32(3), INT32(1)])
 
     def first(self) -> Any:
-        return self.builder.load(self.builder.bitcast(self.start, self.element.as_pointer()), align=1)
+        return self.builder.load(self.whole(self.element), align=1)
 
     def write(self, vector: Any) -> None:
         builder = self.builder
         pieces = cgutils.alloca_once(builder, vector.type)
         with builder.if_else(self._is_whole(vector.type.count), likely=True) as (whole, piecemeal):
             with whole:
-                builder.store(vector, builder.bitcast(self.start, vector.type.as_pointer()), align=1)
+                builder.store(vector, self.whole(vector.type), align=1)
             with piecemeal:
                 builder.store(vector, pieces)
                 self._copy(pieces, vector.type.count, into_array=True)
@@ -197,7 +201,7 @@ def scratch(typing: Any, rows: Any, columns: Any, like: Any) -> Any:
 
 @intrinsic
 def flattened(typing: Any, array: Any) -> Any:
-    """A 1-D view of an array that the caller knows to have no gaps."""
+    """A 1-D view of an array's memory. It may be read only if the array has no gaps, but serves for hints anyway."""
     flat_type = array.copy(ndim=1, layout="C")
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -11,16 +11,28 @@ from ..arrays import HostArray
 from ..pixel_spec import LARGEST_SCORE
 from . import simd
 from .compiling import helper, inlined
-from .memory import count_bits, element, flattened, look_ahead, lowest_bit
-from .simd import LANES, load, store, where
+from .memory import element, flattened, look_ahead
+from .simd import LANES, either_nan, load, load_whole, store, store_whole, where
 
-_FEW_CHANNELS = 6  # up to here, unpacking 16 pixels by permutes beats a reduction for each pixel
+_FOUR_VECTORS = 4 * LANES
 
 
 @inlined
 def _challenge(best: Any, label: Any, score: Any, channel: Any) -> tuple[Any, Any]:
-    wins = (score > best) | (score != score)  # nothing beats a NaN, so it stays
-    return where(wins, score, best), where(wins, channel, label)
+    """A NaN in `best` stays, but one in `score` is passed over."""
+    return simd.maximum(score, best), where(score > best, channel, label)
+
+
+@inlined
+def _challenge_four(best: Any, label: Any, scores: Any, first: int) -> tuple[Any, Any]:
+    """A channel that is repeated, to fill the last four, cannot beat itself."""
+    a, b, c, d = scores
+    channel = simd.like(best, np.float32(first))
+    best, label = _challenge(best, label, a, channel)
+    best, label = _challenge(best, label, b, channel + 1.0)
+    best, label = _challenge(best, label, c, channel + 2.0)
+    best, label = _challenge(best, label, d, channel + 3.0)
+    return where(either_nan(a, b) | either_nan(c, d), math.nan, best), label
 
 
 @inlined
@@ -33,89 +45,77 @@ def _verdict(best: Any, label: Any, threshold: float) -> Any:
 @helper
 def predict(scores: HostArray, threshold: float, labels: HostArray, best_so_far: HostArray) -> None:
     """`scores` is [W, C]. `threshold` is NaN for a plain argmax."""
-    width, channels = scores.shape
-    side_by_side = channels > 1 and scores.strides[1] == scores.itemsize
-    if side_by_side and channels >= LANES:
-        for x in range(width):
-            labels[x] = _pixel_argmax(scores, x)
-    elif side_by_side and scores.strides[0] == channels * scores.itemsize:
-        _predict_packed(flattened(scores), channels, labels[:width])
-    else:
-        _predict_planes(scores.T, threshold, labels, best_so_far)
+    (width, channels), (pixel_step, channel_step) = scores.shape, scores.strides
+    dense = done = 0
+    if channels > 1 and channel_step == scores.itemsize and (channels > 3 or pixel_step == channels * channel_step):
+        done = (width - (channels < 4)) // LANES * LANES  # reading four channels reaches into the next pixel
+        _predict_interleaved(scores, done, labels)
+    elif pixel_step == scores.itemsize:
+        dense = done = width // LANES * LANES
+    for first in range(0, channels, 4):
+        _four_planes(scores.T, first, 0, dense, True, threshold, labels, best_so_far)
+        _four_planes(scores.T, first, done, width, False, threshold, labels, best_so_far)
 
 
 @inlined
-def _predict_planes(planes: HostArray, threshold: float, labels: HostArray, best_so_far: HostArray) -> None:
-    """Four channels at a time: more outrun the prefetcher, fewer rewrite the best values too often."""
+def _four_planes(
+    planes: HostArray,
+    first: int,
+    start: int,
+    stop: int,
+    whole: bool,
+    threshold: float,
+    labels: HostArray,
+    best_so_far: HostArray,
+) -> None:
+    """More channels at a time outrun the prefetcher, and fewer rewrite the best values too often."""
     last = len(planes) - 1
-    for first in range(0, len(planes), 4):
-        # A channel that is repeated to fill the last four cannot beat itself.
-        a, b, c, d = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        row_a, row_b, row_c, row_d = planes[a], planes[b], planes[c], planes[d]
-        for x in range(0, planes.shape[1], LANES):
-            best = _stream(row_a, x)
-            label = simd.like(best, a)
-            if first:
-                earlier = simd.like(best, load(best_so_far, x)), simd.like(best, load(labels, x))
-                best, label = _challenge(earlier[0], earlier[1], best, label)
-            if b > a:
-                best, label = _challenge(best, label, _stream(row_b, x), np.float32(b))
-                best, label = _challenge(best, label, _stream(row_c, x), np.float32(c))
-                best, label = _challenge(best, label, _stream(row_d, x), np.float32(d))
-            store(best_so_far, x, best)
-            store(labels, x, _verdict(best, label, threshold) if d == last else label)
+    b, c, d = min(first + 1, last), min(first + 2, last), min(first + 3, last)
+    for x in range(start, stop, LANES):
+        scores = (
+            _stream(planes, (first, x), whole),
+            _stream(planes, (b, x), whole),
+            _stream(planes, (c, x), whole),
+            _stream(planes, (d, x), whole),
+        )
+        best, label = scores[0], simd.like(scores[0], 0.0)
+        if first:
+            best = simd.like(best, load_whole(best_so_far, x))
+            label = simd.like(best, load_whole(labels, x) if whole else load(labels, x))
+        best, label = _challenge_four(best, label, scores, first)
+        label = _verdict(best, label, threshold) if d == last else label
+        store_whole(best_so_far, x, best)
+        if whole:
+            store_whole(labels, x, label)
+        else:
+            store(labels, x, label)
 
 
 @inlined
-def _stream(array: HostArray, index: Any) -> Any:
+def _stream(array: HostArray, index: Any, whole: bool) -> Any:
     look_ahead(array, index, LANES)
-    return load(array, index)
+    return load_whole(array, index) if whole else load(array, index)
 
 
 @inlined
-def _predict_packed(scores: HostArray, channels: int, labels: HostArray) -> None:
-    """For fewer channels than lanes, with no gap between pixels."""
-    lanes = simd.lane_numbers(load(scores, 0))
-    if channels > _FEW_CHANNELS:
-        for x in range(len(labels)):
-            labels[x] = _first_largest(where(lanes < channels, _stream(scores, x * channels), -math.inf), lanes)
-        return
-    for x in range(0, len(labels), LANES):
-        best, label = simd.like(lanes, -math.inf), simd.like(lanes, 0.0)
-        for channel in range(channels):
-            wanted, score = lanes * channels + channel, best
-            for start in range(0, min(LANES, len(labels) - x) * channels, LANES):
-                score = where(wanted < start, score, simd.pick(_stream(scores, x * channels + start), wanted))
-            best, label = _challenge(best, label, score, np.float32(channel))
-        store(labels, x, _verdict(best, label, math.nan))
-
-
-@inlined
-def _pixel_argmax(scores: HostArray, x: int) -> Any:
-    """The last vector overlaps the one before, so none is partial."""
-    last = scores.shape[1] - LANES
-    best = _stream(scores, (x, 0))
-    lanes = channels = simd.lane_numbers(best)
-    for start in range(LANES, last + LANES, LANES):
-        first = min(start, last)
-        best, channels = _challenge(best, channels, _stream(scores, (x, first)), lanes + np.float32(first))
-    return _first_largest(best, channels)
-
-
-@inlined
-def _first_largest(scores: Any, channels: Any) -> Any:
-    """The lowest of the `channels` whose score is the largest."""
-    if simd.lane_bits(scores != scores):
-        return np.float32(math.nan)
-    tied = scores == simd.largest(scores)
-    if count_bits(simd.lane_bits(tied)) == 1:
-        return np.float32(simd.lane(channels, lowest_bit(simd.lane_bits(tied))))
-    return np.float32(0.0 - simd.lane(simd.largest(where(tied, 0.0 - channels, -math.inf)), 0))
+def _predict_interleaved(scores: HostArray, stop: int, labels: HostArray) -> None:
+    """For channels that lie side by side. Turning them four at a time gives each lane a pixel of its own."""
+    channels, memory = scores.shape[1], flattened(scores)
+    for x in range(0, stop, LANES):
+        a, b, c, d = simd.load_four_columns(scores, (x, 0))
+        look_ahead(memory, min((x + LANES) * channels, len(memory) - 1), _FOUR_VECTORS)
+        own = a, b, c if channels > 2 else a, d if channels > 3 else a
+        best, label = _challenge_four(a, simd.like(a, 0.0), own, 0)
+        for start in range(4, channels, 4):
+            look_ahead(memory, min((x + LANES) * channels + start * LANES, len(memory) - 1), _FOUR_VECTORS)
+            first = min(start, channels - 4)
+            best, label = _challenge_four(best, label, simd.load_four_columns(scores, (x, first)), first)
+        store_whole(labels, x, _verdict(best, label, math.nan))
 
 
 @helper
 def stretch(scores: HostArray, before: HostArray, after: HostArray, weight: HostArray, stretched: HostArray) -> None:
-    """Blend one source row of `scores` [C, w] into `stretched` [C, W]."""
+    """Blend one source row of `scores` [C, w] into `stretched` [C, W], where W is whole vectors."""
     for x in range(0, len(weight), LANES):
         stop = min(x + LANES, len(weight))
         if after[stop - 1] - before[x] < LANES:  # when upsampling, one vector holds every source
@@ -124,7 +124,7 @@ def stretch(scores: HostArray, before: HostArray, after: HostArray, weight: Host
             for channel in range(len(scores)):
                 sources = _finite(simd.like(share, load(scores, (channel, base))))
                 left, right = simd.pick(sources, lefts), simd.pick(sources, rights)
-                store(stretched, (channel, x), left * (1.0 - share) + right * share)
+                store_whole(stretched, (channel, x), left * (1.0 - share) + right * share)
             continue
         for channel in range(len(scores)):
             for at in range(x, stop):
@@ -143,9 +143,11 @@ def predict_between(upper: HostArray, lower: HostArray, weight: Any, threshold: 
     """Labels for a row that lies `weight` of the way between two stretched rows [C, W]."""
     rest = np.float32(1) - weight
     for x in range(0, len(labels), LANES):
-        best = load(upper, (0, x)) * rest + load(lower, (0, x)) * weight
-        label = simd.like(best, 0.0)
+        best = nans = load_whole(upper, (0, x)) * rest + load_whole(lower, (0, x)) * weight
+        label = channels = simd.like(best, 0.0)
         for channel in range(1, len(upper)):
-            score = load(upper, (channel, x)) * rest + load(lower, (channel, x)) * weight
-            best, label = _challenge(best, label, score, np.float32(channel))
-        store(labels, x, _verdict(best, label, threshold))
+            score = load_whole(upper, (channel, x)) * rest + load_whole(lower, (channel, x)) * weight
+            channels = channels + 1.0
+            best, label = _challenge(best, label, score, channels)
+            nans = where(score != score, score, nans)
+        store(labels, x, _verdict(where(nans != nans, nans, best), label, threshold))

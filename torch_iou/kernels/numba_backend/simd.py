@@ -1,4 +1,4 @@
-"""Vectors of 16 floats for Numba, as plain LLVM IR that any CPU can run.
+"""Vectors of floats for Numba, as plain LLVM IR that any CPU can run.
 
 They take arithmetic and comparisons, and mix with scalars. `load` and `store` work along an array's last axis at any
 stride, and never pass its end. This module is also the `xp` of `geometry`, for vectors and scalars alike.
@@ -13,11 +13,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .memory import INT32, Row, declare, float_type, splat, widen
 
-LANES = 16
+# One x86 register of float32. LLVM splits a longer vector well, except to permute it or to combine its conditions.
+LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -102,6 +104,11 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def either_nan(typing: Any, a: Any, b: Any) -> Any:
+    return Vector(types.boolean)(a, b), _lowering(lambda builder, a, b: builder.fcmp_unordered("uno", a, b))
+
+
+@intrinsic
 def divide(typing: Any, a: Any, b: Any) -> Any:
     return _common(a, b)(a, b), _lowering(ir.IRBuilder.fdiv)
 
@@ -130,7 +137,7 @@ def largest(typing: Any, vector: Any) -> Any:
     """The largest lane, in every lane. Meaningless if one is NaN."""
 
     def emit(builder: Any, best: Any) -> Any:
-        for distance in (8, 4, 2, 1):
+        for distance in (LANES >> step for step in range(1, LANES.bit_length())):
             partners = ir.VectorType(INT32, LANES)([lane ^ distance for lane in range(LANES)])
             best = _larger(builder, best, builder.shuffle_vector(best, best, partners))
         return best
@@ -214,3 +221,58 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         Row(context, builder, signature.args, values).write(lanes)
 
     return types.none(array, index, vector), lower
+
+
+@intrinsic
+def load_whole(typing: Any, array: Any, index: Any) -> Any:
+    """`load` with no checks, for a caller who knows that all the lanes exist and lie side by side."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = Row(context, builder, signature.args, values)
+        return widen(context, builder, builder.load(row.whole(ir.VectorType(row.element, LANES)), align=1), array.dtype)
+
+    return Vector(float_type(array.dtype))(array, index), lower
+
+
+@intrinsic
+def store_whole(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = _convert(context, builder, values[2], vector, Vector(array.dtype))
+        builder.store(lanes, Row(context, builder, signature.args, values).whole(lanes.type), align=1)
+
+    return types.none(array, index, vector), lower
+
+
+@intrinsic
+def load_four_columns(typing: Any, matrix: Any, index: Any) -> Any:
+    """The block of `LANES` rows and four adjacent columns at `index`, as a vector for each column. It is unchecked."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def shuffle(a: Any, b: Any, order: list[int]) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(order))(order))
+
+        def joined(parts: list[Any]) -> Any:
+            if len(parts) == 1:
+                return parts[0]
+            half = len(parts) // 2
+            return shuffle(joined(parts[:half]), joined(parts[half:]), list(range(4 * len(parts))))
+
+        def mixed(a: Any, b: Any, *four: int) -> Any:
+            """The same choice in every group of four lanes, which is one instruction. 4 to 7 are `b`'s."""
+            return shuffle(a, b, [group + at % 4 + at // 4 * LANES for group in range(0, LANES, 4) for at in four])
+
+        corner = Row(context, builder, signature.args, values)
+        step = builder.extract_value(context.make_array(matrix)(context, builder, values[0]).strides, 0)
+        pointer = ir.VectorType(corner.element, 4).as_pointer()
+        rows = [
+            builder.load(
+                cgutils.pointer_add(builder, corner.start, builder.mul(step, step.type(row)), pointer), align=1
+            )
+            for row in range(LANES)
+        ]
+        a, b, c, d = (widen(context, builder, joined(rows[first::4]), matrix.dtype) for first in range(4))
+        pairs = [(mixed(a, b, *four), mixed(c, d, *four)) for four in ((0, 4, 1, 5), (2, 6, 3, 7))]
+        columns = [mixed(*pair, *four) for pair in pairs for four in ((0, 1, 4, 5), (2, 3, 6, 7))]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(Vector(float_type(matrix.dtype)), 4)(matrix, index), lower
