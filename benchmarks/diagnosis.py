@@ -1,6 +1,7 @@
 """`diagnose`, VOC's protocols and drawing."""
 
 import contextlib
+import importlib.util
 import io
 import os
 from functools import partial
@@ -47,8 +48,10 @@ def confusion(images, classes=80, **scene):
         loaded = hotcoco.COCOeval(truth, truth.loadRes(rows), "bbox")
     peers = {
         "hotcoco": Contender(lambda: loaded.confusion_matrix(0.5, 1000, 0.25)["matrix"].astype(np.int64)),
-        "Ultralytics": Contender(ultralytics_confusion(preds, target, classes)),
     }
+    goals = {"compute": 1, "hotcoco": 1}
+    if importlib.util.find_spec("ultralytics"):  # install it with --no-deps, or it brings a second OpenCV
+        peers["Ultralytics"], goals["Ultralytics"] = Contender(ultralytics_confusion(preds, target, classes)), 20
 
     def run():
         found = metric.diagnose()
@@ -58,7 +61,7 @@ def confusion(images, classes=80, **scene):
         Contender(run, lambda: run()[-1]),
         peers,
         floors={"compute": metric.compute},
-        goals={"compute": 1, "hotcoco": 1, "Ultralytics": 20},
+        goals=goals,
     )
 
 

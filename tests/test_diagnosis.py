@@ -115,6 +115,8 @@ def test_the_cap_is_noted_and_spoils_no_f1(place):
     report = fed(preds, target, backend=place.backend).report()
     assert report.mean_ap == pytest.approx(34 / 101) and report.num_capped == 200
     assert (report.best_f1.item(), report.best_score_threshold.item(), report.f1_at_best) == (1, 0.01, 1)
+    assert fed(preds, target, backend=place.backend, num_classes=1, headline="best_f1").compute() == 1
+    assert fed(preds, target, backend=place.backend).compute() == np.float32(report.mean_ap)
     assert "keeps 200 predictions out" in str(report) and str(report).endswith("max_detections=300.")
     for options in ({"max_detections": 300}, {"protocol": "voc12"}):
         report = fed(preds, target, backend=place.backend, **options).report()

@@ -76,6 +76,7 @@ def test_the_caps_advice_lifts_it(files):
     assert scored("box", *advice.split(), **options)["mean_ap"] == 1
 
 
+@pytest.mark.slow
 def test_ap_leads_and_classes_with_no_box_are_folded():
     _, out, _ = run("box", **FILES, html="page.html", csv="scores.csv", worst_by="extra", worst=1)
     page = Path("page.html").read_text("utf-8")

@@ -61,6 +61,7 @@ class SweepRules(NamedTuple):
     caps: Integers  # [K] ascending: detections kept for each image
     recall_points: Floats  # [R]
     best_only: bool  # a detection tries only the target that it overlaps most, the earlier one on a tie
+    past_cap: bool  # detections past the last cap need their `Curves.right` and `ignored` too
     num_images: int
 
 
@@ -69,7 +70,7 @@ class Curves(NamedTuple):
 
     precision: Floats  # [A, T, R]: the best precision at each recall or above, under the last cap
     found: Integers  # [A, K, T]: true positives
-    # In the first range and with no cap, a bit for each threshold:
+    # In the first range, a bit for each threshold:
     right: NDArray[np.uint64]  # [D]: it takes a target that counts
     ignored: NDArray[np.uint64]  # [D]: it takes one that does not
     ranks: NDArray[np.int32]  # [D]: how many detections of its image come before it

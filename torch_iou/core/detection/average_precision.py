@@ -60,8 +60,8 @@ class BoxMAPScorer(Scorer[BoxMAPOptions, BoxMAPReport]):
         check_boxes(counts, self.options.num_classes)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
-        scene = self.scene(state.rows)
-        report = summarise(workspace.host.kernels, scene, self._thresholds, self._caps, pooled=name in AT_BEST)
+        scene, only_ap = self.scene(state.rows), name not in (*AT_BEST, "best_f1")
+        report = summarise(workspace.host.kernels, scene, self._thresholds, self._caps, only_ap=only_ap)
         return workspace.convert(getattr(report, name) if name in self.by_class else report.summary()[name])
 
     def describe(self, workspace: HostWorkspace, state: Snapshot[HostArray], sizes_known: bool = True) -> BoxMAPReport:

@@ -39,9 +39,9 @@ def summarise(
     thresholds: tuple[float, ...],
     caps: tuple[int, ...],
     sizes_known: bool = True,
-    pooled: bool = True,
+    only_ap: bool = False,
 ) -> BoxMAPReport:
-    """Without `pooled`, the report has only AP, AR and the figures by class, which is quicker."""
+    """With `only_ap`, which is quicker, the report has AP and AR but nothing about F1 or the cap."""
     protocol, labels, all_scores = PROTOCOLS[scene.protocol], scene.labels, scene.preds.columns["scores"]
     pred_rows, target_rows = (_rows_by_class(side.columns["labels"], labels) for side in (scene.preds, scene.target))
     pred_images, target_images, ignored = scene.preds.images, scene.target.images, scene.ignored()
@@ -55,6 +55,7 @@ def summarise(
         np.array(caps or [_NO_CAP]),
         protocol.recall_points,
         protocol.voc_matching,
+        not only_ap,
         len(scene.preds.sizes),
     )
 
@@ -70,7 +71,7 @@ def summarise(
     def evaluate(thread: int, start: int, stop: int) -> None:
         for index in range(start, stop):
             rows = target_rows[index]
-            if not (pooled or len(rows)):
+            if only_ap and not len(rows):
                 continue
             order, scores = best_first(all_scores.take(pred_rows[index]))
             order = pred_rows[index].take(order)
@@ -86,14 +87,13 @@ def summarise(
             if counted[index, 0]:
                 precision[index] = curves.precision[0]
                 ap[index, : len(ranges)], found[index, : len(ranges)] = curves.precision.mean(2), curves.found
-                if pooled:
+                if not only_ap:
                     capped, most[index] = curves.ranks >= rules.caps[-1], curves.ranks.max(initial=-1) + 1
             own = ClassOutcomes(images, scores, right, excused, capped, target_images[rows[counts[0]]])
             if counted[index, 0] and protocol.whole_curve:
                 ap[index, 0] = [_area_under_curve(own, step) for step in range(len(thresholds))]
-            best[index] = (tally := own.tally()).best()
-            if pooled:
-                outcomes[index] = own
+            if not only_ap:
+                outcomes[index], best[index] = own, (tally := own.tally()).best()
                 tallies.append(tally)
 
     share_out(evaluate, len(labels), min(thread_limit(), len(pred_images) // _DETECTIONS_PER_THREAD))
@@ -129,7 +129,7 @@ def summarise(
         max_detections=caps,
         protocol=scene.protocol,
     )
-    if not pooled:
+    if only_ap:
         return report
     threshold, precision_at_best, recall_at_best, f1_at_best = Tally.pooled(tallies).best()
     return replace(

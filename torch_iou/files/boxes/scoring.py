@@ -75,7 +75,8 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         return rows
 
     def worst_images(self, count: int, by: str = "iou") -> Table:
-        return Table.from_columns(self.images.columns | self.diagnosis.images.columns).take(self.worst(count, by))
+        counts = self.diagnosis.images.columns if hasattr(self, "_scoring") else {}  # a pickle of 0.1.0 has none
+        return Table.from_columns(self.images.columns | counts).take(self.worst(count, by))
 
     def boxes(self, row: int) -> tuple[dict[str, Column], dict[str, Column], Size | None]:
         """The predicted and true xywh boxes of a row of `images`, and its width and height if they are known."""

@@ -21,7 +21,7 @@ _NO_BOXES = np.empty((4, 0))
 def sweep_detections(
     detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules
 ) -> Curves:
-    thresholds, area_ranges, caps, recall_points, _, num_images = rules
+    thresholds, area_ranges, caps, recall_points, _, _, num_images = rules
     settings, num_targets, count = (len(area_ranges), len(thresholds)), len(targets.images), len(detections.images)
     if isinstance(shapes, Pairs):
         sources = _NO_BOXES, _NO_BOXES, *shapes
@@ -41,7 +41,7 @@ def sweep_detections(
         np.empty(num_targets, np.int64),
         np.empty(num_targets + LANES),
     )
-    _sweep(*detections, *targets, targets.counted.sum(1), sources, tuple(rules[:5]), tuple(curves), work)
+    _sweep(*detections, *targets, targets.counted.sum(1), sources, tuple(rules[:6]), tuple(curves), work)
     return curves
 
 
@@ -104,7 +104,7 @@ def _sweep(
     work: Any,
 ) -> None:
     boxes, table, pair_preds, pair_targets, pair_overlaps = sources
-    thresholds, area_ranges, caps, recall_points, best_only = rules
+    thresholds, area_ranges, caps, recall_points, best_only, past_cap = rules
     precision, found, rights, ignored, ranks = curves
     by_image, taken, by_setting, offers, overlaps = work
     starts, stops, seen = by_image[0], by_image[1], by_image[2]
@@ -121,7 +121,7 @@ def _sweep(
         rank = ranks[index] = seen[image]
         seen[image] += 1
         count = 0
-        if boxes.shape[1]:
+        if boxes.shape[1] and (past_cap or rank < caps[last_cap]):
             box = coco_box(boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index])
             count = find_overlaps(box, table, starts[image], stops[image], thresholds[0], offers, overlaps)
         while pair < len(pair_preds) and pair_preds[pair] == index:

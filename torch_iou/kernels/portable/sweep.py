@@ -17,10 +17,13 @@ from .pairs import box_pairs
 def sweep_detections(
     detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules
 ) -> Curves:
-    if isinstance(shapes, BoxSides):
-        sides = PlacedBoxes(shapes.preds, detections.images), PlacedBoxes(shapes.targets, targets.images)
-        shapes = box_pairs(*sides, shapes.crowd, rules.thresholds[0], math.inf)
     ranks = _ranks_in_image(detections.images)
+    if isinstance(shapes, BoxSides):
+        tried = np.flatnonzero(rules.past_cap | (ranks < rules.caps[-1]))
+        predicted = PlacedBoxes(shapes.preds[:, tried], detections.images[tried])
+        true = PlacedBoxes(shapes.targets, targets.images)
+        pairs = box_pairs(predicted, true, shapes.crowd, rules.thresholds[0], math.inf)
+        shapes = pairs._replace(preds=tried[pairs.preds])
     right, excused = _match(_best_of_each(shapes) if rules.best_only else shapes, ranks, targets, rules)
     bits = np.uint64(1) << np.arange(len(rules.thresholds), dtype=np.uint64)
     outcomes = right[:, 0] @ bits, excused[:, 0] @ bits
