@@ -8,7 +8,7 @@ from typing import Protocol
 from .arrays import ArrayT, HostArray, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
 from .pixel_spec import LabelTables, PredictionRule
-from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, SweepRules, SweepTargets
+from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, SweepRules, SweepTargets, Turns
 
 
 class Kernels(Protocol[ArrayT]):
@@ -43,8 +43,9 @@ class HostKernels(Kernels[HostArray], Protocol):
         self, preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least: float, most: float, /
     ) -> Pairs: ...
     def take_in_turn(
-        self, preds: HostArray, targets: HostArray, reusable: HostArray, choices: HostArray, /
-    ) -> None: ...
+        self, pairs: Pairs, turns: Turns, usable: HostArray, reusable: HostArray, choices: HostArray, /
+    ) -> None:
+        """In each turn, a prediction whose choice is still -1 takes its best usable pair whose target is free."""
 
 
 class Shortcuts(Protocol[ArrayT]):

@@ -27,6 +27,14 @@ class Pairs(NamedTuple):
 NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
+class Turns(NamedTuple):
+    """The order in which predictions choose. A turn is a run of one prediction's pairs."""
+
+    starts: Integers  # [turns]
+    stops: Integers
+    merits: Integers  # [P]: of equal overlaps in a turn, the highest merit wins
+
+
 class PlacedBoxes(NamedTuple):
     boxes: Floats  # [4, N]: x, y, width, height
     images: NDArray[np.int32]  # [N] ascending

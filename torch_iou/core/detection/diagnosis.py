@@ -6,7 +6,7 @@ import numpy as np
 
 from ...kernels.api import HostKernels
 from ...kernels.arrays import HostArray, Integers
-from ...kernels.sweep_spec import Pairs
+from ...kernels.sweep_spec import Pairs, Turns
 from ..checks import real_number
 from ..reports.box_diagnosis import (
     BACKGROUND,
@@ -41,25 +41,30 @@ def diagnose(
     target_classes = _classes(scene, scene.target.columns["labels"])
 
     pairs = scene.shapes.pairs(kernels, kept, min(NEAR, least))
-    pairs = _in_turns(pairs, scores, pred_classes, target_classes, earlier_wins=rules.voc_matching)
-    alike = (pred_classes[pairs.preds] == target_classes[pairs.targets]) | class_agnostic
-    enough, counts = pairs.overlaps >= least, ~ignored[pairs.targets]
+    alike = pred_classes.take(pairs.preds) == target_classes.take(pairs.targets)
+    enough, counts = pairs.overlaps >= least, ~ignored.take(pairs.targets)
+    by_pred, turns = _turns(pairs, scores, alike, earlier_wins=rules.voc_matching)
+    alike |= class_agnostic
 
-    def match(rows: Integers) -> Integers:
-        """The pairs that are made by going down `rows`."""
+    def choose(turns: Turns, reusable: HostArray, *offers: HostArray) -> Integers:
+        """The pairs that predictions take from the first of `offers`, or else from the next."""
         choices = np.full(len(kept), -1)
-        kernels.take_in_turn(pairs.preds[rows], pairs.targets[rows], ignored, choices)
-        return np.asarray(rows[choices[choices >= 0]])
+        for usable in filter(np.any, offers):
+            kernels.take_in_turn(pairs, turns, usable, reusable, choices)
+        return choices.compress(choices >= 0)
+
+    def best(usable: HostArray) -> Integers:
+        return choose(by_pred, np.ones(len(ignored), bool), usable)
 
     if rules.voc_matching:
-        made = match(np.sort(_firsts(np.flatnonzero(alike & enough), pairs.preds, len(kept))))
-    else:  # a prediction falls back on an ignored target
-        made = match(np.concatenate([np.flatnonzero(alike & enough & flags) for flags in (counts, ~counts)]))
+        made = choose(turns, ignored, np.bincount(best(alike & enough), minlength=len(alike)) > 0)
+    else:
+        made = choose(turns, ignored, alike & enough & counts, alike & enough & ~counts)
 
     pred_outcomes, pred_pairs = np.full(len(kept), BACKGROUND, np.int8), np.full(len(kept), -1)
     pred_outcomes[pairs.preds[made]], pred_pairs[pairs.preds[made]] = np.where(counts[made], RIGHT, IGNORED), made
     open_pairs = counts & (pred_pairs[pairs.preds] < 0)
-    own, other = (_firsts(np.flatnonzero(open_pairs & flags), pairs.preds, len(kept)) for flags in (alike, ~alike))
+    own, other = best(open_pairs & alike), best(open_pairs & ~alike)
     for error, rows in (  # the last that fits is the one that TIDE finds first
         (BOTH, other[pairs.overlaps[other] > NEAR]),
         (DUPLICATE, own[enough[own]]),
@@ -69,12 +74,13 @@ def diagnose(
         pred_outcomes[pairs.preds[rows]], pred_pairs[pairs.preds[rows]] = error, rows
 
     target_outcomes, target_pairs = np.where(ignored, IGNORED, MISSED).astype(np.int8), np.full(len(ignored), -1)
-    aimed = np.sort(pred_pairs[(pred_outcomes == CLASS) | (pred_outcomes == LOCATION)])
-    for rows in (_firsts(aimed, pairs.targets, len(ignored)), made[counts[made]]):
+    aimed = pred_pairs.compress((pred_outcomes == CLASS) | (pred_outcomes == LOCATION))
+    aimed = aimed[best_first(pairs.overlaps[aimed] if scores is None else scores[pairs.preds[aimed]])[0]]
+    for rows in (aimed[np.unique(pairs.targets[aimed], return_index=True)[1]], made[counts[made]]):
         target_outcomes[pairs.targets[rows]], target_pairs[pairs.targets[rows]] = pred_outcomes[pairs.preds[rows]], rows
 
     judged, background = pred_outcomes != IGNORED, len(scene.labels)
-    across = match(np.flatnonzero(enough & counts & judged[pairs.preds]))
+    across = choose(turns, ignored, enough & counts & judged.take(pairs.preds))
     true, unmatched = np.full(len(kept), background), ~ignored
     true[pairs.preds[across]], unmatched[pairs.targets[across]] = target_classes[pairs.targets[across]], False
     cells = (true * (background + 1) + pred_classes)[judged], target_classes[unmatched] * (background + 1) + background
@@ -108,28 +114,16 @@ def _classes(scene: Scene, labels: HostArray) -> Integers:
     return whole if not len(whole) or scene.labels[-1] < len(scene.labels) else scene.labels.searchsorted(whole)
 
 
-def _in_turns(
-    pairs: Pairs, scores: HostArray | None, pred_classes: Integers, target_classes: Integers, earlier_wins: bool
-) -> Pairs:
-    """The best score first, then the highest overlap, the prediction's own class, and the protocol's rule for ties."""
-    unlike = pred_classes[pairs.preds] != target_classes[pairs.targets]
+def _turns(pairs: Pairs, scores: HostArray | None, alike: HostArray, earlier_wins: bool) -> tuple[Turns, Turns]:
+    """A turn for each prediction as they came, and the turns of the matching.
+
+    Of equal overlaps, a prediction prefers its own class, and then follows the protocol.
+    """
+    merits = (alike.astype(np.int64) << 40) + (-pairs.targets if earlier_wins else pairs.targets)
+    starts = np.flatnonzero(np.diff(pairs.preds, prepend=-1) != 0)
+    by_pred = Turns(starts, np.append(starts[1:], len(alike))[: len(starts)], merits)
     if scores is None:
-        return pairs.only(np.lexsort((pairs.preds, pairs.targets, unlike, -pairs.overlaps)))
-    order = best_first(scores[pairs.preds])[0]
-    # A prediction's pairs are still together. Most have one, so only the others are sorted.
-    shared = np.flatnonzero(np.bincount(pairs.preds)[pairs.preds[order]] > 1)
-    rows = order[shared]
-    turns = np.diff(pairs.preds[rows], prepend=-1).astype(bool).cumsum()
-    rows_by_tie = np.arange(len(rows))[:: 1 if earlier_wins else -1]
-    rows_by_tie = rows_by_tie[np.argsort(unlike[rows[rows_by_tie]], kind="stable")]
-    by_overlap = rows_by_tie[best_first(pairs.overlaps[rows[rows_by_tie]])[0]]
-    keys = np.sort(turns[by_overlap] << 32 | np.arange(len(rows)))
-    order[shared] = rows[by_overlap[keys & (1 << 32) - 1]]
-    return pairs.only(order)
-
-
-def _firsts(rows: Integers, owners: Integers, count: int) -> Integers:
-    """The lowest of `rows` that each owner has."""
-    firsts = np.full(count, len(owners))
-    np.minimum.at(firsts, owners[rows], rows)
-    return firsts[firsts < len(owners)]
+        order = np.lexsort((pairs.preds, pairs.targets, ~alike, -pairs.overlaps))
+        return by_pred, Turns(order, order + 1, merits)
+    order = best_first(scores.take(pairs.preds.take(starts)))[0]
+    return by_pred, Turns(starts.take(order), by_pred.stops.take(order), merits)

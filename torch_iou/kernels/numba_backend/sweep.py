@@ -12,7 +12,6 @@ from ..sweep_spec import NO_PAIRS, BoxSides, Curves, Detections, Pairs, SweepRul
 from .compiling import helper, inlined, kernel
 from .memory import lowest_bit
 from .pairs import find_overlaps, target_table
-from .simd import LANES
 
 _ONE = np.uint64(1)
 _NO_BOXES = np.empty((4, 0))
@@ -39,7 +38,7 @@ def sweep_detections(
         np.zeros((num_targets, settings[0]), np.uint64),
         np.zeros((3, *settings), np.int64),
         np.empty(num_targets, np.int64),
-        np.empty(num_targets + LANES),
+        np.empty(num_targets),
     )
     _sweep(*detections, *targets, targets.counted.sum(1), sources, tuple(rules[:6]), tuple(curves), work)
     return curves

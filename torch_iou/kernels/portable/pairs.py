@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .. import numpy_ops as xp
-from ..arrays import HostArray
+from ..arrays import HostArray, starts_of
 from ..geometry import coco_box, iou, share_inside
-from ..sweep_spec import NO_PAIRS, Pairs, PlacedBoxes
+from ..sweep_spec import NO_PAIRS, Pairs, PlacedBoxes, Turns
 from .matching import image_pairs
 from .overlaps import pick
 
@@ -29,15 +29,18 @@ def box_pairs(preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least:
     return Pairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def take_in_turn(preds: HostArray, targets: HostArray, reusable: HostArray, choices: HostArray) -> None:
-    """Go down the pairs, and match each whose prediction and target are both free.
-
-    `choices` holds -1 for each prediction, and gets the position of its pair.
-    """
-    done, taken, chosen, stays_free = set(), set(), [], reusable[targets].tolist()
-    for position, (pred, target) in enumerate(zip(preds.tolist(), targets.tolist(), strict=True)):
-        if pred not in done and (stays_free[position] or target not in taken):
-            done.add(pred)
+def take_in_turn(pairs: Pairs, turns: Turns, usable: HostArray, reusable: HostArray, choices: HostArray) -> None:
+    """Put the pairs in order of preference, and match each whose prediction and target are both free."""
+    sizes = turns.stops - turns.starts
+    turn = np.arange(len(sizes)).repeat(sizes)
+    rows = np.arange(len(turn)) + (turns.starts - starts_of(sizes)[:-1])[turn]
+    offered = usable[rows] & (choices[pairs.preds[rows]] < 0)
+    rows, turn = rows[offered], turn[offered]
+    rows = rows[np.lexsort((-turns.merits[rows], -pairs.overlaps[rows], turn))]
+    chosen, taken = {}, set()
+    columns = rows, pairs.preds[rows], pairs.targets[rows], reusable[pairs.targets[rows]]
+    for row, pred, target, stays_free in zip(*(column.tolist() for column in columns), strict=True):
+        if pred not in chosen and (stays_free or target not in taken):
+            chosen[pred] = row
             taken.add(target)
-            chosen.append(position)
-    choices[preds[chosen]] = chosen
+    choices[list(chosen)] = list(chosen.values())
