@@ -155,6 +155,14 @@ def test_known_overlaps_score_as_their_boxes_do(backend, protocol, monkeypatch):
     assert scorer.diagnose(workspace, state, 0.25, 0.5).matches == metric.diagnose().matches
 
 
+@pytest.mark.parametrize("count", [0, 1, 64, 1000])
+def test_scores_of_any_sign_and_nearness_sort_stably(count):
+    values = [0.0, -0.0, 0.5, np.nextafter(0.5, 1), -3, np.nextafter(-3, 0), 5e-324, np.inf, -np.inf]
+    for choices in (values, values[::2]):
+        scores = np.random.default_rng(count).choice(choices, count)
+        assert shapes.best_first(scores)[0].tolist() == np.argsort(-scores, kind="stable").tolist()
+
+
 def test_nothing_to_diagnose(place):
     metric = BoxMAP(box_format="xyxy", backend=place.backend, protocol="voc07")
     assert metric.diagnose().confusion.tolist() == [[0]] and not len(metric.diagnose().matches)

@@ -121,13 +121,16 @@ def images_of(side: Rows[HostArray], rows: Integers) -> HostArray:
 def best_first(values: HostArray) -> tuple[Integers, Floats]:
     """The order of falling values, with equal ones as they came, and the values in it.
 
-    Two quick sorts beat one stable one.
+    Sorting integers is several times as quick as an argsort, so each value's lowest bits make way for its position.
     """
-    order = np.argsort(-values)
+    keys, low = np.subtract(0, values, dtype=np.float64).view(np.int64), (1 << len(values).bit_length()) - 1
+    keys ^= (keys >> 63) & (2**63 - 1)  # negative floats count the other way
+    keys &= ~low
+    keys |= np.arange(len(keys))
+    keys.sort()
+    order = keys & low
     values = values.take(order)
-    steps = values[1:] != values[:-1]
-    if not steps.all():
-        order[1:] += steps.cumsum() << 32
-        order.sort()
-        order &= (1 << 32) - 1
+    if (values[1:] > values[:-1]).any():  # some differ only in those bits
+        mending = np.argsort(-values, kind="stable")
+        return order[mending], values[mending]
     return order, values
