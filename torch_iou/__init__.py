@@ -9,12 +9,13 @@ from .old_pickles import register_old_modules
 
 if TYPE_CHECKING:
     from .core.reports import BoxClassScores, BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .core.reports.segmentation import GroupScores, MultilabelReport, PerImageScores
     from .files.boxes.scoring import score_boxes
     from .files.masks.scoring import score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
     from .metrics.functional import box_iou
-    from .metrics.segmentation import SegmentationMIoU
+    from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
     from .sampling import EvalSampler
 
 __version__ = "0.1.0"
@@ -27,6 +28,10 @@ __all__ = [
     "BoxMAP",
     "BoxMAPReport",
     "EvalSampler",
+    "GroupScores",
+    "MultilabelIoU",
+    "MultilabelReport",
+    "PerImageScores",
     "SegmentationMIoU",
     "SegmentationReport",
     "box_iou",
@@ -42,6 +47,10 @@ _HOMES = {
     "BoxMAP": "metrics.boxes",
     "BoxMAPReport": "core.reports",
     "EvalSampler": "sampling",
+    "GroupScores": "core.reports",
+    "MultilabelIoU": "metrics.segmentation",
+    "MultilabelReport": "core.reports",
+    "PerImageScores": "core.reports",
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
     "box_iou": "metrics.functional",

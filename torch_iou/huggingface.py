@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
-from .core.reports import SegmentationReport
-from .metrics.segmentation import SegmentationMIoU
+from .core.reports import PixelReport
+from .core.reports.segmentation import checked_by_class
+from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
 
 _PADDING = -100
 
@@ -14,19 +16,26 @@ class compute_metrics:
     """`Trainer(compute_metrics=compute_metrics(metric))`, with or without `batch_eval_metrics`.
 
     It scores with the options of `metric`, and leaves its state alone. Labels of -100 are ignored, and logits of
-    another size are upsampled bilinearly unless `metric` says otherwise.
+    another size are upsampled bilinearly unless `metric` says otherwise. `by_class` is that of `to_dict`.
 
     Attributes:
         report: The latest evaluation's.
     """
 
-    def __init__(self, metric: SegmentationMIoU) -> None:
-        if not isinstance(metric, SegmentationMIoU):
-            raise ValueError("compute_metrics takes a SegmentationMIoU. Trainer's gather damages boxes: use validate.")
+    _by_class: Iterable[str] = ("iou",)  # for pickles that are older than the option
+
+    def __init__(self, metric: SegmentationMIoU | MultilabelIoU, *, by_class: str | Iterable[str] = "iou") -> None:
+        if not isinstance(metric, SegmentationMIoU | MultilabelIoU):
+            raise ValueError(
+                "compute_metrics takes a SegmentationMIoU or MultilabelIoU. "
+                "Trainer's gather damages boxes: use validate."
+            )
         options = metric.options
         options |= {"ignore_index": [*options["ignore_index"], _PADDING], "resize": options["resize"] or "bilinear"}
-        self._metric = SegmentationMIoU(**options, backend=metric.backend, sync=False)  # Trainer has gathered already
-        self.report: SegmentationReport | None = None
+        kind = MultilabelIoU if isinstance(metric, MultilabelIoU) else SegmentationMIoU
+        self._metric = kind(**options, backend=metric.backend, sync=False)  # Trainer has gathered already
+        self._by_class = checked_by_class(by_class)
+        self.report: PixelReport | None = None
 
     def __call__(self, evaluation: Any, compute_result: bool = True) -> dict[str, float]:
         sides = evaluation[0], evaluation[1]
@@ -43,4 +52,4 @@ class compute_metrics:
             self._metric.reset()
             raise
         self._metric.reset()
-        return self.report.to_dict()
+        return self.report.to_dict(by_class=self._by_class)

@@ -106,3 +106,28 @@ def coco_scores(preds, target, num_classes, caps=(1, 10, 100), thresholds=None):
     ap = run.eval["precision"][:, :, :, 0, -1].mean((0, 1))
     stats = np.array([ap[ap >= 0].mean(), *run.stats[1:]])  # its first number insists on a cap of 100
     return np.where(stats < 0, np.nan, stats), np.where(ap < 0, np.nan, ap)
+
+
+def image_counts(preds, target, sets, classes):
+    """[3, N, len(sets)]: right, true and predicted pixels of each set of classes. Other targets are ignored."""
+    found = np.zeros((3, len(target), len(sets)), int)
+    for row, (guessed, true) in enumerate(zip(map(np.asarray, preds), map(np.asarray, target), strict=True)):
+        for column, members in enumerate(sets):
+            own, given = np.isin(true, members), np.isin(guessed, members) & np.isin(true, range(classes))
+            found[:, row, column] = (own & given).sum(), own.sum(), given.sum()
+    return found
+
+
+def boundary_iou(preds, target, classes, width):
+    """By eroding each class on its own."""
+    from scipy.ndimage import minimum_filter
+
+    shared, either = np.zeros((2, classes))
+    for guessed, true in zip(map(np.asarray, preds), map(np.asarray, target), strict=True):
+        side = 2 * (width if width >= 1 else max(1, round(width * np.hypot(*true.shape)))) + 1
+        guessed = np.where(np.isin(true, range(classes)), guessed, -1)
+        for label in range(classes):
+            a, b = ((each == label) & ~minimum_filter(each == label, side, mode="constant") for each in (guessed, true))
+            shared[label] += (a & b).sum()
+            either[label] += (a | b).sum()
+    return shared / np.where(either, either, np.nan)

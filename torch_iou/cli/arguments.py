@@ -57,7 +57,9 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
     add("--skip-bad", action="store_true", help="score the other files if some cannot be, and list those")
     add("--workers", type=int, metavar="N", help="files decoded at once (default: one for each core)")
 
-    add = parser.add_argument_group("classes (one of the first four is required)").add_argument
+    add = parser.add_argument_group(
+        "classes (one of the first four, unless nnU-Net's dataset.json is beside the masks)"
+    ).add_argument
     add("--num-classes", type=int, metavar="N", help="the classes are 0 to N-1")
     add("--classes", metavar="FILE", help="a name on each line, with colours for colour masks; CSV, YAML or JSON")
     add("--preset", metavar="NAME", help="cityscapes, voc, ade20k, isprs, camvid or loveda")
@@ -67,6 +69,17 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
     add("--exclude", **repeated, metavar="CLASS", help="a name or index to leave out of the means")  # type: ignore[arg-type]
     add("--unknown", choices=("error", "ignore"), help="for values that are neither a class nor ignored")
 
+    add = parser.add_argument_group("scoring").add_argument
+    rules = "skip (the default; nnU-Net), skip_target (MONAI) or perfect (Kaggle)"
+    add(
+        "--empty",
+        choices=("skip", "skip_target", "perfect"),
+        metavar="RULE",
+        help=f"for a class that a target lacks: {rules}",
+    )
+    add("--groups", **repeated, metavar="GROUP", help="core=2,3, or a JSON or YAML file of groups, or a dataset.json")  # type: ignore[arg-type]
+    add("--boundary", type=float, metavar="W", help="add boundary IoU: 0.02 of the diagonal, or so many pixels")
+
     add = parser.add_argument_group("reading values").add_argument
     for side in ("target", "pred"):
         add(
@@ -75,7 +88,11 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
         add(f"--{side}-encoding", metavar="NAME", help=f"{', '.join(ENCODINGS)} (default: the one that fits)")
     add("--threshold", type=float, metavar="V", help="soft masks: stored values above V are class 1, on both sides")
     add("--target-threshold", type=float, metavar="V", help="the targets' own threshold, if their range differs")
-    add("--resize", choices=("nearest", "bilinear"), help="scale predictions to their targets (bilinear: .npy scores)")
+    add(
+        "--resize",
+        choices=("nearest", "bilinear", "trilinear"),
+        help="scale predictions to their targets (linear: of scores)",
+    )
     _add_output_flags(parser, "photos to draw on the page")
 
 

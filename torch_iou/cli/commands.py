@@ -48,7 +48,7 @@ def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> No
         if flags.pop("images", None) and "html" not in outputs.paths:
             raise ValueError("--images are drawn on the page, so pass --html too.")
         report = score_masks(preds, target, progress=True, **flags)
-    outputs.protect(report.inputs())
+    outputs.protect([*report.inputs(), *flags.get("groups", ())])
     if "json" in outputs.paths:
         outputs.contents["json"] = exports.as_json(report, worst)
     if "csv" in outputs.paths:

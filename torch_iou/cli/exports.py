@@ -46,7 +46,7 @@ def _plain(value: object) -> object:
 def as_csv(report: FilesReport) -> bytes:
     """One table, whose first column says whether a row is the overall one, a class or an image."""
     rows: dict[tuple[str, int], dict[str, Cell]] = {}
-    for table in (*report.tables(), report.images):
+    for table in (*report.tables(), report.image_details()):
         kind, *columns = table.headers
         for position, (name, *cells) in enumerate(table.rows):
             if kind == "overall":

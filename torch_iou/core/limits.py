@@ -1,6 +1,8 @@
 """The largest inputs that are accepted."""
 
 MAX_SEGMENTATION_CLASSES = 10_000  # the confusion matrix is then 800 MB
+MAX_GROUPS = 1_000
+MAX_PER_IMAGE_PIXELS = (1 << 31) - 1  # each image's counts are int32
 MAX_BOX_CLASSES = 100_000  # the precision-recall curves are then 800 MB
 MAX_LABEL_VALUE = 1 << 24  # either sign, for map keys and ignored values; holds any packed RGB colour
 MAX_BOX_LABEL = 1 << 31

@@ -62,7 +62,7 @@ class Parts:
     def interleaved(self, ranks: Sequence[Mapping[str, Rows[HostArray]]]) -> dict[str, Rows[HostArray]]:
         """Every rank's first image, then every rank's second: the order in which samplers deal images to ranks."""
         return {
-            name: _in_turns(rows, np.concatenate([np.arange(len(rank[name].sizes)) for rank in ranks]))
+            name: in_turns(rows, np.concatenate([np.arange(len(rank[name].sizes)) for rank in ranks]))
             for name, rows in self.joined(ranks).items()
         }
 
@@ -95,7 +95,7 @@ def _joined(batches: Sequence[Rows[HostArray]], columns: Mapping[str, Column]) -
     return Rows(starts_of(sizes), {key: np.concatenate([values(key, rows) for rows in batches]) for key in columns})
 
 
-def _in_turns(rows: Rows[HostArray], turns: Integers) -> Rows[HostArray]:
+def in_turns(rows: Rows[HostArray], turns: Integers) -> Rows[HostArray]:
     order = np.argsort(turns.repeat(rows.sizes), kind="stable")
     columns = {key: _take(values, order) for key, values in rows.columns.items()}
     return Rows(starts_of(rows.sizes[np.argsort(turns, kind="stable")]), columns)

@@ -24,19 +24,33 @@ class Scorer(ABC, Generic[OptionsT, ReportT]):
     """The rules that follow from checked options. It holds no state."""
 
     by_class: ClassVar[tuple[str, ...]]  # the figures that have a value for each class
+    scores_on_device: ClassVar[bool] = False  # whether `figure` takes appended rows that have not reached the host
     last_mark = NO_MARK  # once a batch has this mark, those of later ones do not matter
 
-    def __init__(self, options: OptionsT, parts: Parts, overall: Collection[str], names: Sequence[str] | None) -> None:
-        """`overall` lists the figures of all classes together. `names` is None where the classes are not known."""
+    def __init__(
+        self,
+        options: OptionsT,
+        parts: Parts,
+        overall: Collection[str],
+        names: Sequence[str] | None,
+        vectors: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        """`overall` lists the figures of all classes together. `names` is None where the classes are not known.
+
+        `vectors` are more figures like those of `by_class`, each with the names of its entries.
+        """
         self.options, self.parts = options, parts
-        self._figure, slash, name = str(options.headline).partition("/")
+        self._figure = headline = str(options.headline)
         self._class: int | None = None
         self.headline_shape: Shape = ()
         if options.headline in overall:
             return
-        if self._figure not in self.by_class:
-            choices = ", ".join(map(repr, [*overall, *self.by_class, f"{self.by_class[0]}/NAME"]))
+        entries = {**dict.fromkeys(self.by_class, names), **(vectors or {})}
+        self._figure = next((figure for figure in entries if f"{headline}/".startswith(f"{figure}/")), "")
+        if not self._figure:
+            choices = ", ".join(map(repr, [*overall, *entries, f"{self.by_class[0]}/NAME"]))
             raise ValueError(f"headline must be one of {choices}, not {options.headline!r}.")
+        names, (_, slash, name) = entries[self._figure], headline.removeprefix(self._figure).partition("/")
         if not names:
             raise ValueError(f"headline={options.headline!r} is by class, so it needs num_classes or class_names.")
         if slash and name not in names:
@@ -77,7 +91,7 @@ class Scorer(ABC, Generic[OptionsT, ReportT]):
 
     def batch_headline(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT]) -> ArrayT:
         """NaN for bad values: raising here, on one rank, would leave the others waiting."""
-        if not isinstance(state.counts, np.ndarray) and not state.rows:  # the host must not wait for these counts
+        if not isinstance(state.counts, np.ndarray) and (self.scores_on_device or not state.rows):  # so do not wait
             ranges = self.parts.view(state.counts, "bad_value_ranges")
             return workspace.xp.where(workspace.xp.amax(ranges, 0) > 0, math.nan, self.headline(workspace, state))
         on_host = Snapshot(workspace.to_host([state.counts])[0], state.rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -36,6 +37,19 @@ class State:
             batch = {name: without_padding(rows) for name, rows in batch.items()}
         self._batches.append((workspace, batch))
 
+    def commit(self, workspace: Workspace[ArrayT], own: ArrayT, batch: Mapping[str, Rows[ArrayT]]) -> None:
+        """Add a batch's own counts and append its rows. On the host it is one call, which no signal can part."""
+        counts = self.counts(workspace)
+        if isinstance(own, np.ndarray) and self._parts.size:
+            maxed = self._parts.maxed
+            own[:maxed] = np.maximum(own[:maxed] - counts[:maxed], 0)  # the rise of each maximum
+            rows = {name: without_padding(each) for name, each in batch.items()}
+            list(map(operator.call, (counts.__iadd__, self._batches.append), (own, (workspace, rows))))
+            return
+        if self._parts.size:
+            workspace.kernels.add_counts(counts, own, self._parts.maxed)
+        self.append(workspace, batch)
+
     def reset(self) -> None:
         self._batches = []
         for counts in self._counts.values():
@@ -62,9 +76,14 @@ def on_host(batches: Sequence[_Batch]) -> list[dict[str, Rows[HostArray]]]:
     """All that a device holds travels at once."""
     columns: dict[AnyWorkspace, list[object]] = {}
     for workspace, batch in batches:
-        columns.setdefault(workspace, []).extend(values for rows in batch.values() for values in rows.columns.values())
+        held = (values for rows in batch.values() for values in rows.columns.values())
+        columns.setdefault(workspace, []).extend(values for values in held if not isinstance(values, np.ndarray))
     moved = {workspace: iter(workspace.to_host(arrays)) for workspace, arrays in columns.items()}
-    return [
-        {name: Rows(rows.starts, {key: next(moved[workspace]) for key in rows.columns}) for name, rows in batch.items()}
-        for workspace, batch in batches
-    ]
+
+    def arrived(workspace: AnyWorkspace, rows: Rows[Any]) -> Rows[HostArray]:
+        pairs = rows.columns.items()
+        return Rows(
+            rows.starts, {key: old if isinstance(old, np.ndarray) else next(moved[workspace]) for key, old in pairs}
+        )
+
+    return [{name: arrived(workspace, rows) for name, rows in batch.items()} for workspace, batch in batches]

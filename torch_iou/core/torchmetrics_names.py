@@ -15,10 +15,11 @@ ADVICE = {
     ),
     "task": (
         "Leave it out for 'multiclass'. For 'binary' write SegmentationMIoU(2, exclude=0), with threshold=0.5 for "
-        "probabilities or threshold=0 for logits. For 'multilabel' use one such metric for each channel."
+        "probabilities or threshold=0 for logits. For 'multilabel' use MultilabelIoU."
     ),
+    "num_labels": "Pass it as num_classes, to MultilabelIoU.",
     "include_background": "For False, pass exclude=0.",
-    "input_format": "Pass labels or scores; of one-hot masks, take the argmax first.",
+    "input_format": "Leave it out for 'index'. For 'one-hot', pass one_hot=True.",
     "per_class": _BY_CLASS,
     "class_metrics": _BY_CLASS,
     "extended_summary": "Leave it out: report() has precision and recall.",

@@ -16,6 +16,8 @@ from ..kernels.portable.backend import NUMPY_KERNELS
 from .backends import HOST_BACKENDS, BackendName, choose_kernels
 from .checks import one_of
 
+MOST_COPIES = 16  # of the counts on a GPU
+
 
 class Workspace(ABC, Generic[ArrayT]):
     """Kernels load when they are first needed. What is kept for a device is keyed by its workspace."""
@@ -40,7 +42,7 @@ class Workspace(ABC, Generic[ArrayT]):
         """End to end, in a dtype that rounds none of them."""
 
     @abstractmethod
-    def new_counts(self, size: int, lasting: bool) -> ArrayT:
+    def new_counts(self, size: int, lasting: bool, copies: int = MOST_COPIES) -> ArrayT:
         """Zeros, as the kernels take counts. Those that outlast the call are ready for every stream."""
 
     @abstractmethod
@@ -81,7 +83,7 @@ class HostWorkspace(Workspace[HostArray]):
             arrays = [numpy_ops.widen(array) for array in arrays]
         return np.concatenate(arrays)
 
-    def new_counts(self, size: int, lasting: bool = True) -> HostArray:
+    def new_counts(self, size: int, lasting: bool = True, copies: int = 1) -> HostArray:
         return np.zeros(size, np.int64)
 
     def constant(self, values: HostArray) -> HostArray:

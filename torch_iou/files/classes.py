@@ -30,6 +30,7 @@ class Classes:
     raw_targets_only: bool = False
     keypoint_numbers: int | None = None  # in a pose row, by `kpt_shape`
     notes: Sequence[str] = ()
+    groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
     def names_by_id(self) -> dict[int, str]:
         ids = self.raw or {index: index for index in range(len(self.names))}
@@ -38,7 +39,9 @@ class Classes:
 
 def preset_classes(name: str) -> Classes:
     preset = load_preset(name)
-    return Classes(preset.names, preset.ignored, preset.raw_map(), preset.colour_map(), preset.suffixes)
+    return Classes(
+        preset.names, preset.ignored, preset.raw_map(), preset.colour_map(), preset.suffixes, groups=preset.groups
+    )
 
 
 def read_classes(source: ClassSource, headless: bool = False) -> Classes:
@@ -79,7 +82,7 @@ def document_classes(source: object, document: object) -> Classes:
     """From parsed JSON or YAML."""
     fields = document if isinstance(document, dict) else {}
     listed = next((fields[key] for key in ("names", "id2label", "labels") if key in fields), document)
-    regions: list[str] = []
+    regions: dict[str, list[int]] = {}
     ignored: list[int] = []
     try:
         if not isinstance(listed, dict):
@@ -94,23 +97,28 @@ def document_classes(source: object, document: object) -> Classes:
             f"{source} must hold class names, alone or under 'names': a list, or a mapping from ids."
         ) from None
     classes = _gather(source, rows)
+    ids = list(classes.names_by_id())
     return replace(
         classes,
         ignored=[*classes.ignored, *ignored],
         raw=classes.raw and classes.raw | dict.fromkeys(ignored),
         keypoint_numbers=_keypoint_numbers(source, fields.get("kpt_shape")),
-        notes=[f"The regions in {source} are scored label by label: {', '.join(regions)}."] if regions else [],
+        groups={name: [ids.index(value) for value in values] for name, values in regions.items()},
     )
 
 
-def _nnunet_rows(labels: dict[str, int | list[int]]) -> tuple[list[ClassRow], list[str], list[int]]:
-    """The classes, the regions and the ignored ids. An id that only regions hold is named by its number."""
+def _nnunet_rows(labels: dict[str, int | list[int]]) -> tuple[list[ClassRow], dict[str, list[int]], list[int]]:
+    """The classes, the regions and the ignored ids. An id that only regions hold is named by its number.
+
+    Once an entry has several ids, nnU-Net scores every entry but the background as a region.
+    """
     groups = {name: list(map(int, ids if isinstance(ids, list) else [ids])) for name, ids in labels.items()}
     ignored = groups.pop("ignore", [])
     rows = [ClassRow(name, id=ids[0]) for name, ids in groups.items() if len(ids) == 1]
     unnamed = {value for ids in groups.values() for value in ids} - {row.id for row in rows}
     rows += [ClassRow(str(value), id=value) for value in unnamed]
-    return rows, [name for name, ids in groups.items() if len(ids) > 1], ignored
+    has_regions = any(len(ids) > 1 for ids in groups.values())
+    return rows, {name: ids for name, ids in groups.items() if has_regions and any(ids)}, ignored
 
 
 def _keypoint_numbers(source: object, shape: object) -> int | None:

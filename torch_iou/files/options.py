@@ -18,7 +18,8 @@ on_command_line = ContextVar("on_command_line", default=False)
 
 _CHECKED_OPTION = re.compile(
     r"(?<![\w'/])(num_classes|ignore_index|(?:target|pred)_(?:map|format|class_offset|threshold)|iou_thresholds"
-    r"|score_threshold|max_detections|exclude|(?:threshold|workers|preset|resize)(?==| must))\b(?:='(\w+)')?"
+    r"|score_threshold|max_detections|exclude|groups|(?:boundary|empty)(?= must)"
+    r"|(?:threshold|workers|preset|resize)(?==| must))\b(?:='(\w+)')?"
 )
 
 

@@ -23,6 +23,10 @@ class FilesReport(Report):
         """The paths of the label files that were read."""
         return self._inputs
 
+    def image_details(self) -> Table:
+        """`images`, with any figures by class."""
+        return self.images
+
     def worst(self, count: int) -> list[int]:
         """The rows of `images` with the lowest mean IoU, the lowest first."""
         scores = [(float(row[1]), index) for index, row in enumerate(self.images.rows)]

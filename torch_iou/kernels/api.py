@@ -7,7 +7,7 @@ from typing import Protocol
 
 from .arrays import ArrayT, HostArray, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
-from .pixel_spec import LabelTables, PredictionRule
+from .pixel_spec import ImageRules, LabelTables, PredictionRule
 from .sweep_spec import Curves, Detections, SweepRules, SweepTargets
 
 
@@ -24,6 +24,20 @@ class Kernels(Protocol[ArrayT]):
         rule: PredictionRule,
         /,
     ) -> None: ...
+    def count_images(
+        self,
+        counts: ArrayT,
+        preds: ArrayT,
+        target: ArrayT,
+        mask: ArrayT | None,
+        tables: LabelTables[ArrayT],
+        rule: PredictionRule,
+        images: ImageRules[ArrayT],
+        /,
+    ) -> ArrayT: ...
+    def hot_channels(self, values: ArrayT, ignored: tuple[int, ...], /) -> ArrayT:
+        """From [B, C, N] to int16 [B, N]. A pixel with an `ignored` value in any channel has no channel."""
+
     def box_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: OverlapRequest, /) -> ArrayT: ...
     def match_boxes(
         self, counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT], rules: MatchRules[ArrayT], /
@@ -76,6 +90,7 @@ class ArrayOps(Arithmetic[ArrayT], Protocol[ArrayT]):
     def block_size(self, like: ArrayT, /) -> int: ...
     def from_host(self, values: HostArray, like: ArrayT, /) -> ArrayT: ...
     def empty(self, shape: Shape, dtype: str, like: ArrayT, /) -> ArrayT: ...
+    def zeros(self, shape: Shape, dtype: str, like: ArrayT, /) -> ArrayT: ...
     def arange(self, size: int, like: ArrayT, /) -> ArrayT: ...
     def zeros_like(self, like: ArrayT, /) -> ArrayT: ...
     def contiguous(self, values: ArrayT, /) -> ArrayT: ...

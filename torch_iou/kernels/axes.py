@@ -38,6 +38,14 @@ def fold_axes(shape: Shape, strides: tuple[Shape, ...], rank: int) -> Folding:
     return Folding(tuple(order), (1,) * gap + tuple(sizes), folded)
 
 
+@lru_cache(maxsize=256)
+def fold_images(shape: Shape, strides: tuple[Shape, ...], rank: int) -> Folding:
+    """`fold_axes`, but axis 0 stays first and apart."""
+    order, sizes, folded = fold_axes(shape[1:], tuple(steps[1:] for steps in strides), rank - 1)
+    whole = tuple((steps[0], *rest) for steps, rest in zip(strides, folded, strict=True))
+    return Folding((0, *(axis + 1 for axis in order)), (shape[0], *sizes), whole)
+
+
 def channels_last(order: Shape) -> Shape:
     """Extend an order of pixel axes to scores, whose channel axis 1 goes to the end."""
     return (*(axis + (axis > 0) for axis in order), 1)

@@ -44,6 +44,10 @@ def empty(shape: tuple[int, ...], dtype: str, like: HostArray) -> HostArray:
     return np.empty(shape, dtype)
 
 
+def zeros(shape: tuple[int, ...], dtype: str, like: HostArray) -> HostArray:
+    return np.zeros(shape, dtype)
+
+
 def arange(size: int, like: HostArray) -> HostArray:
     return np.arange(size)
 

@@ -51,6 +51,10 @@ def empty(shape: tuple[int, ...], dtype: str, like: Tensor) -> Tensor:
     return torch.empty(shape, dtype=getattr(torch, "float32" if like.is_mps else dtype), device=like.device)
 
 
+def zeros(shape: tuple[int, ...], dtype: str, like: Tensor) -> Tensor:
+    return torch.zeros(shape, dtype=getattr(torch, dtype), device=like.device)
+
+
 def arange(size: int, like: Tensor) -> Tensor:
     return torch.arange(size, device=like.device)
 
@@ -109,7 +113,7 @@ def take(values: Tensor, index: HostArray, axis: int) -> Tensor:
 
 
 def take_clipped(table: Tensor, index: Tensor) -> Tensor:
-    return table.index_select(0, index.clamp_(0, len(table) - 1))
+    return table.index_select(0, index.clamp_(0, len(table) - 1).reshape(-1)).reshape(index.shape)
 
 
 def max_and_argmax(scores: Tensor) -> tuple[Tensor, Tensor]:

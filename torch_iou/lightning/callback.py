@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..core.public import public
-from ..core.reports import Report
+from ..core.reports import PixelReport, Report
+from ..core.reports.segmentation import checked_by_class
 from ..loop import Metrics, named_metrics
 from .base import Callback, LightningModule, Trainer
 from .repeats import SkipRepeats, lead
@@ -23,20 +24,21 @@ class IoUCallback(Callback):
     The step returns `(preds, target)`, or a dict with those keys; a `mask` may follow. The samples that Lightning's
     distributed sampler repeats are left out. Keys are "val/mean_iou", "test/iou/road" and so on. A metric of a dict
     adds its name, as in "val/boxes/mean_iou", and with several loaders each key ends in "/dataloader_idx_0" and so on.
+    `by_class` chooses what segmentation logs for each class, as in the report's `to_dict`.
 
     Attributes:
         reports: The latest reports, keyed like their headlines.
     """
 
-    def __init__(self, metric: Metrics, *, prog_bar: bool = True) -> None:
+    def __init__(self, metric: Metrics, *, prog_bar: bool = True, by_class: str | Iterable[str] = "iou") -> None:
         self._metrics = [named_metrics(metric)]  # for each loader
         self._steps_returned: set[bool] = set()
-        self.prog_bar = prog_bar
+        self.prog_bar, self.by_class = prog_bar, checked_by_class(by_class)
         self.reports: dict[str, Report] = {}
         self._address = register(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"by_class": ["iou"]} | state)
         self._address = register(self, state.get("_address"))
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -87,7 +89,10 @@ class IoUCallback(Callback):
             for name, metric in metrics.items():
                 report = metric.report()
                 prefix = f"{stage}/{name}/" if name else f"{stage}/"
-                figures, headline = report.to_dict(prefix), prefix + metric.options["headline"]
+                figures = (
+                    report.to_dict(prefix, self.by_class) if isinstance(report, PixelReport) else report.to_dict(prefix)
+                )
+                headline = prefix + metric.options["headline"]
                 if headline not in figures:  # it is a vector
                     headline = next(iter(figures))
                 self.reports[headline + suffix] = report

@@ -18,9 +18,9 @@ from ..core.atomic import PathLike
 from ..core.detection import BoxIoUOptions, BoxMAPOptions
 from ..core.presets import Encoding, preset_options
 from ..core.public import public, takes
-from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport
+from ..core.reports import BoxIoUReport, BoxMAPReport, MultilabelReport, SegmentationReport
 from ..core.scoring import ReportT
-from ..core.segmentation import SegmentationOptions
+from ..core.segmentation import MultilabelOptions, SegmentationOptions
 from ..metrics import boxes, segmentation
 from ..metrics.base import InputT, Metric
 from ..metrics.callers import calling_module
@@ -148,8 +148,21 @@ class _Adapter(torchmetrics.Metric, Generic[InputT, ReportT]):
         vars(self)["_defaults"] = defaults
 
 
+class _PixelAdapter(_Adapter[ArrayLike, ReportT]):
+    core: segmentation.PixelMetric[ReportT]
+
+    def update(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> None:
+        self.core.update(preds, target, mask)
+        self._note_batch(None)
+
+    def forward(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> Tensor:
+        score: Tensor = self.core(preds, target, mask)
+        self._note_batch(score)
+        return score
+
+
 @public("torch_iou.lightning")
-class SegmentationMIoU(_Adapter[ArrayLike, SegmentationReport]):
+class SegmentationMIoU(_PixelAdapter[SegmentationReport]):
     """`torch_iou.SegmentationMIoU`, with the same options and calls."""
 
     core: segmentation.SegmentationMIoU
@@ -164,14 +177,14 @@ class SegmentationMIoU(_Adapter[ArrayLike, SegmentationReport]):
     ) -> Self:
         return cls(**preset_options(name, target_encoding, pred_encoding, options))
 
-    def update(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> None:
-        self.core.update(preds, target, mask)
-        self._note_batch(None)
 
-    def forward(self, preds: ArrayLike, target: ArrayLike, mask: ArrayLike | None = None) -> Tensor:
-        score: Tensor = self.core(preds, target, mask)
-        self._note_batch(score)
-        return score
+@public("torch_iou.lightning")
+class MultilabelIoU(_PixelAdapter[MultilabelReport]):
+    """`torch_iou.MultilabelIoU`, with the same options and calls."""
+
+    @takes(MultilabelOptions)
+    def __init__(self, options: MultilabelOptions) -> None:
+        super().__init__(segmentation.MultilabelIoU(**options.arguments()))
 
 
 @public("torch_iou.lightning")

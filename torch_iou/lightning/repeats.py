@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import ExitStack
 from typing import Any
 
 from ..core.public import public
-from ..metrics.base import mark_repeats
+from ..metrics.base import keeping_order, mark_indices, mark_repeats
 from ..metrics.distributed import find_distributed_sampler
 from ..metrics.repeats import Repeats
-from ..sampling.shares import Batches, Share, is_stock, share_of, wrapped_order, yielding
+from ..sampling.shares import (
+    Batches,
+    Share,
+    as_indices,
+    is_sequential,
+    is_steerable,
+    is_stock,
+    listed_batches,
+    share_of,
+    wrapped_order,
+    yielding,
+)
 from .base import Callback, LightningModule, Trainer
 
 _UNKNOWN = "The sampler repeats samples, and {}. Give each loader an EvalSampler."
@@ -19,12 +31,15 @@ _UNKNOWN = "The sampler repeats samples, and {}. Give each loader an EvalSampler
 class SkipRepeats(Callback):
     """Keeps the samples that a distributed sampler repeats out of the metrics, in validation and tests.
 
+    It also tells those that keep rows for each image which samples a batch holds.
+
     Lightning adds it to a `Trainer` by itself, if torch_iou is installed and a metric's class has been imported.
     """
 
     def __init__(self) -> None:
         self.current_repeats: Repeats | None = None
         self._repeats: dict[tuple[int, int], Repeats] = {}  # by loader and batch
+        self._samples: dict[int, list[Any]] = {}  # by loader: the indices in each batch
         self._step_fetches = False  # it takes a dataloader_iter, so its batch is known only afterwards
         self._steering, self._restart = ExitStack(), False
 
@@ -36,7 +51,8 @@ class SkipRepeats(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._finish()
-        if trainer.world_size == 1:
+        is_alone, with_indices = trainer.world_size == 1, bool(keeping_order())
+        if is_alone and not with_indices:
             return
         loop: Any = trainer._active_loop
         self._step_fetches = hasattr(loop._data_fetcher, "iterator_wrapper")
@@ -44,8 +60,11 @@ class SkipRepeats(Callback):
         self._restart = False
         if mode == "sequential" or len(loaders) == 1:
             for index, loader in enumerate(loaders):
-                self._repeats |= {(index, number): repeats for number, repeats in self._find(loader)[1].items()}
-        else:
+                if not is_alone:
+                    self._repeats |= {(index, number): repeats for number, repeats in self._find(loader)[1].items()}
+                if with_indices and not self._step_fetches:
+                    self._samples[index] = self._pin(loader, loop.max_batches[index])
+        elif not is_alone:
             self._trim(loaders, mode, loop.max_batches)
         if self._restart:  # Lightning has started the loaders already
             iter(loop._data_fetcher)
@@ -68,6 +87,13 @@ class SkipRepeats(Callback):
         if not is_stock(batch_sampler):  # it may not give the same order twice
             self._steer(batch_sampler, batches)
         return batches, share.repeats_in(batches)
+
+    def _pin(self, loader: Any, steps: float) -> list[Any]:
+        """The batches that the loader is about to give."""
+        source, batches = listed_batches(loader, None if math.isinf(steps) else int(steps))
+        if batches is not None and is_steerable(source) and not is_sequential(loader):
+            self._steer(source, batches)
+        return batches or []
 
     def _trim(self, loaders: list[Any], mode: str, lengths: list[float]) -> None:
         """A step gets a batch of each loader, and a metric's rows may be from any. So the loaders leave repeats out."""
@@ -100,6 +126,12 @@ class SkipRepeats(Callback):
             self._mark(Repeats(refusal=_UNKNOWN.format("a step that takes dataloader_iter hides which it has")))
         else:
             self._mark(self._repeats.get((dataloader_idx, batch_idx)))
+        if self._samples:
+            batches, repeats = self._samples[dataloader_idx], self.current_repeats
+            indices = as_indices(batches[batch_idx]) if batch_idx < len(batches) else None
+            mark_indices(
+                keeping_order(), indices if not (indices and repeats) else [indices[row] for row in repeats.kept]
+            )
 
     def on_validation_batch_end(
         self,
@@ -119,7 +151,9 @@ class SkipRepeats(Callback):
 
     def _finish(self, *_: object) -> None:
         self._mark(None)
-        self._repeats = {}
+        if self._samples:
+            mark_indices(keeping_order(), None)
+        self._repeats, self._samples = {}, {}
         self._steering.close()
 
     on_test_start = on_validation_start

@@ -22,7 +22,7 @@ def in_step(epoch: Epoch, gather: Callable[[Any], list[Any]]) -> Iterator[Marked
     for number in count():
         marked = next(epoch.batches, None)
         if marked is not None:
-            spare = [moved(marked[0], None)]  # a step may empty the dict that it gets
+            spare = [moved(marked.batch, None)]  # a step may empty the dict that it gets
         if number == 0 or number >= agreed:
             busy = gather(marked is not None)
             if not any(busy):
@@ -30,7 +30,7 @@ def in_step(epoch: Epoch, gather: Callable[[Any], list[Any]]) -> Iterator[Marked
             if number == 0 and not all(busy):  # some rank has no batch at all, and borrows one
                 lent = gather(moved(spare, CPU))
                 spare = spare or lent[busy.index(True)]
-        yield marked or (moved(spare[0], None), Repeats())
+        yield marked or Marked(moved(spare[0], None), Repeats())
 
 
 def moved(batch: object, device: torch.device | None) -> object:

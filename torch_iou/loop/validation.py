@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from ..core.reports import Report
 from ..core.scoring import ReportT
-from ..metrics.base import Metric
+from ..metrics.base import Metric, keeping_order, mark_indices
 from ..metrics.distributed import gather_objects, is_distributed
 from ..metrics.workspaces import CPU
 from ..sampling.loaders import exact_epoch
@@ -80,12 +80,17 @@ def validate(
     shared = [each for each in metrics.values() if each.sync] if is_distributed() else []
     # Not inference mode: FSDP, lazy modules and caches keep tensors from this loop, which training then uses.
     with _evaluating(modules), _free_running(modules, bool(shared)), torch.no_grad(), ExitStack() as stack:
-        epoch = exact_epoch(loader, stack)
+        ordered = keeping_order(metrics.values())
+        stack.callback(mark_indices, ordered, None)
+        epoch = exact_epoch(loader, stack, bool(ordered))
         batches = epoch.batches
         if shared:
             batches = in_step(epoch, partial(gather_objects, group=shared[0].process_group, used=destination or CPU))
         shown = progress and own_rank() == 0
-        for batch, repeats in tqdm(batches, "validating", epoch.length or None, leave=False) if shown else batches:
+        if shown:
+            batches = iter(tqdm(batches, "validating", epoch.length or None, leave=False))
+        for batch, repeats, indices in batches:
+            mark_indices(ordered, indices)
             arguments = (step or default_step)(model, batch if destination is None else moved(batch, destination))
             if not isinstance(arguments, tuple | list):
                 raise ValueError(f"step must return (preds, target), not a {type(arguments).__name__}.")
@@ -101,7 +106,7 @@ def named_metrics(metric: Metrics) -> dict[str, AnyMetric]:
     given = dict(metric.items()) if isinstance(metric, Mapping | nn.ModuleDict) else {"": metric}
     metrics: dict[str, Any] = {name: getattr(each, "core", each) for name, each in given.items()}
     if not all(isinstance(each, Metric) for each in metrics.values()):
-        raise ValueError("metric must be a SegmentationMIoU, BoxIoU or BoxMAP, or a dict of them.")
+        raise ValueError("metric must be a SegmentationMIoU, MultilabelIoU, BoxIoU or BoxMAP, or a dict of them.")
     return metrics
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -15,11 +15,12 @@ from ..core import storage
 from ..core.atomic import PathLike
 from ..core.backends import BackendName
 from ..core.options import Options
+from ..core.order import Indices, in_order, place
 from ..core.parts import Snapshot
 from ..core.scoring import NO_MARK, ReportT, Scorer
 from ..core.state import State, on_host
 from ..core.workspace import Workspace
-from ..kernels.arrays import ArrayT, HostArray
+from ..kernels.arrays import ArrayT, HostArray, Rows
 from ..kernels.building import BuildError
 from ..kernels.portable.merging import fold_copies
 from ..old_pickles import upgraded
@@ -27,7 +28,7 @@ from . import tracing
 from .callers import calling_module, import_advice, refuse_counted_repeats
 from .distributed import combine_ranks, is_distributed
 from .repeats import Repeats
-from .workspaces import CPU, batch_device, host_workspace, workspace_for
+from .workspaces import CPU, batch_device, host_workspace, is_capturing, workspace_for
 
 InputT = TypeVar("InputT")
 _LOST = "lost in pickling"  # a group belongs to its process, and summing over the default one would be silently wrong
@@ -51,6 +52,7 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         self._state = State(self._scorer.parts, host_workspace(self.backend))
         self._device = CPU  # of the latest batch, or that `to` gave
         self._repeats: Repeats | None = None  # of the batch that a training loop is at
+        self._indices: Indices | None = None  # of that batch's samples that count
         self._marks: set[int] = set()  # slots that the batches' shapes have set: on the host, to cost no launch
         self._handle = tracing.register(self)
 
@@ -77,13 +79,13 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
 
     def compute(self) -> Tensor:
         """The headline as a float32 tensor, NaN with no data. With `sync`, every rank must call it."""
-        state = self._all_ranks()
+        state = in_order(self._all_ranks())
         self._scorer.check(state)
         return _as_tensor(self._scorer.headline(host_workspace(self.backend), state), self._device)
 
     def report(self) -> ReportT:
         """A frozen snapshot of every figure. With `sync`, every rank must call it."""
-        return self._scorer.report(host_workspace(self.backend), self._all_ranks())
+        return self._scorer.report(host_workspace(self.backend), in_order(self._all_ranks()))
 
     def reset(self) -> None:
         """Forget every batch, and any bad values."""
@@ -124,13 +126,28 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         workspace, score = workspace_for(self.backend, device), None
         if scored:
             score = _as_tensor(self._add_and_score(self._state, workspace, batch), device)
-        elif rows := self._scorer.add(workspace, self._state.counts(workspace), *batch):
+        elif not self._scorer.parts.appended:
+            self._scorer.add(workspace, self._state.counts(workspace), *batch)
+        elif workspace.host is workspace and self._scorer.parts.size:
+            own = workspace.new_counts(self._scorer.parts.size, lasting=False)
+            self._state.commit(workspace, own, self._add(workspace, own, batch))
+        elif rows := self._add(workspace, self._state.counts(workspace), batch):
             self._state.append(workspace, rows)
         if device is not self._device and device != self._device:
             self._device = device
         if self._scorer.last_mark not in self._marks:
             self._marks.add(self._scorer.mark(*batch))
         return score
+
+    def _add(
+        self, workspace: Workspace[ArrayT], counts: ArrayT, batch: tuple[object, ...]
+    ) -> Mapping[str, Rows[ArrayT]]:
+        rows = self._scorer.add(workspace, counts, *batch) or {}
+        if rows and isinstance(counts, Tensor) and is_capturing(counts):
+            raise RuntimeError("This metric keeps rows for each image, which a CUDA graph would not add on replay.")
+        if self._indices is not None:
+            place(rows, self._indices)
+        return rows
 
     def _feed_without(self, repeats: Repeats, scored: bool, batch: tuple[object, ...]) -> Tensor | None:
         """The call form still scores the whole batch: NaN for one of repeats alone would spoil a logged mean."""
@@ -151,18 +168,20 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
     def _add_and_score(self, state: State, workspace: Workspace[ArrayT], batch: tuple[object, ...]) -> ArrayT:
         scorer, parts = self._scorer, self._scorer.parts
         counts, own = state.counts(workspace), workspace.new_counts(parts.size, lasting=False)
-        rows = scorer.add(workspace, own, *batch)
+        rows = self._add(workspace, own, batch)
         if scorer.options.headline == "mean_iou":
             with suppress(BuildError):
                 if (score := scorer.merge_and_score(workspace, counts, own)) is not None:
+                    if rows:
+                        state.append(workspace, rows)
                     return score
         folded = fold_copies(workspace.xp, own, parts.maxed)
-        score = scorer.batch_headline(
-            workspace, Snapshot(folded, parts.joined(on_host([(workspace, rows)])) if rows else {})
-        )
+        stay = scorer.scores_on_device or not rows
+        scored: Mapping[str, Rows[Any]] = rows if stay else parts.joined(on_host([(workspace, rows)]))
+        score = scorer.batch_headline(workspace, Snapshot(folded, scored))
         if rows:
-            state.append(workspace, rows)
-        if parts.size:
+            state.commit(workspace, own, rows)
+        elif parts.size:
             workspace.kernels.add_counts(counts, own, parts.maxed)
         return score
 
@@ -193,7 +212,7 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
 
     def __getstate__(self) -> dict[str, object]:
         """Plain values and arrays only."""
-        made_anew = ("_scorer", "_state", "_device", "_repeats", "_marks", "_handle")
+        made_anew = ("_scorer", "_state", "_device", "_repeats", "_indices", "_marks", "_handle")
         attributes = super().__getstate__()  # type: ignore[no-untyped-call]
         kept = {key: value for key, value in attributes.items() if key not in made_anew}
         is_default = self._group is None or self._group is dist.group.WORLD
@@ -218,6 +237,18 @@ def mark_repeats(repeats: Repeats | None) -> None:
     for metric in tracing.registered():
         if isinstance(metric, Metric):
             metric._repeats = repeats if metric.sync else None
+
+
+def keeping_order(metrics: Iterable[object] | None = None) -> list[Metric[Any, Any]]:
+    """Those of `metrics`, or of all that exist, which want the `_indices` of each batch."""
+    given = tracing.registered() if metrics is None else metrics
+    return [metric for metric in given if isinstance(metric, Metric) and "order" in metric._scorer.parts.appended]
+
+
+def mark_indices(metrics: Iterable[Metric[Any, Any]], indices: Indices | None) -> None:
+    """Tell them which samples of the data set the coming batch holds."""
+    for metric in metrics:
+        metric._indices = indices
 
 
 def _as_tensor(values: HostArray | Tensor, device: torch.device) -> Tensor:

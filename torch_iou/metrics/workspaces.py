@@ -16,7 +16,7 @@ from ..core.checks import one_of
 from ..core.detection.images import as_image, is_image
 from ..core.dtypes import dtype_name
 from ..core.state import AnyWorkspace
-from ..core.workspace import HostWorkspace, Workspace
+from ..core.workspace import MOST_COPIES, HostWorkspace, Workspace
 from ..kernels import torch_ops
 from ..kernels.api import Kernels, Shortcuts
 from ..kernels.arrays import BFLOAT16, HostArray
@@ -24,7 +24,6 @@ from ..kernels.portable.backend import PortableKernels
 
 CPU = torch.device("cpu")
 _TORCH_KERNELS: Kernels[Tensor] = PortableKernels(torch_ops)
-_MOST_COPIES = 16
 
 
 def _plain(tensor: Tensor) -> Tensor:
@@ -38,6 +37,10 @@ def _plain(tensor: Tensor) -> Tensor:
 def own_format(boxes: object) -> Enum | None:
     """That of a torchvision `BoundingBoxes`, or None. Old compilers cannot ask a plain tensor for an attribute."""
     return None if type(boxes) in (Tensor, torch.nn.Parameter) else getattr(boxes, "format", None)
+
+
+def is_capturing(tensor: Tensor) -> bool:
+    return tensor.is_cuda and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def _joined_by_torch(values: Sequence[object]) -> Tensor | None:
@@ -109,10 +112,10 @@ class TensorWorkspace(Workspace[Tensor]):
             tensors = [torch_ops.widest_float(tensor) for tensor in tensors]  # torch would round integers to fit a half
         return torch.cat(tensors)
 
-    def new_counts(self, size: int, lasting: bool) -> Tensor:
+    def new_counts(self, size: int, lasting: bool, copies: int = MOST_COPIES) -> Tensor:
         # GPU programs add into different copies, so that their atomics seldom collide. Their number is a power of two.
         room = (1 << (21 if lasting else 17)) >> size.bit_length()
-        shape = 1 if self._backend == "torch" else max(1, min(_MOST_COPIES, room)), size
+        shape = 1 if self._backend == "torch" else max(1, min(copies, room)), size
         if not lasting:
             return torch.zeros(shape, dtype=torch.int64, device=self._device)
         with torch.inference_mode(False):  # an inference tensor could not be reset outside that mode

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..core.reports import BoxIoUReport, BoxMAPReport, SegmentationReport, divide
+from ..core.reports import BoxIoUReport, BoxMAPReport, PixelReport, SegmentationReport, divide
 from ..core.reports.base import cell_text
 from ..kernels import numpy_ops
 from ..kernels.arrays import Floats
@@ -18,9 +18,9 @@ _MOST_CELL_TEXTS = 20  # classes
 _MOST_CURVES = 12
 
 
-def plot_iou(report: SegmentationReport | BoxIoUReport, *, ax: Axes | None = None) -> Axes:
+def plot_iou(report: PixelReport | BoxIoUReport, *, ax: Axes | None = None) -> Axes:
     """A bar for each class's IoU, and a line at the mean."""
-    if isinstance(report, SegmentationReport):
+    if isinstance(report, PixelReport):
         return _bars(ax, report.class_names, report.iou, report.mean_iou, "IoU")
     if report.per_class is None:
         return _bars(ax, ["all boxes"], np.array([report.mean_iou]), report.mean_iou, "IoU")

@@ -4,19 +4,35 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import torch.distributed as dist
-from torch.utils.data import BatchSampler
+from torch.utils.data import BatchSampler, IterableDataset
 
+from ..core.order import Indices
 from ..metrics.distributed import find_distributed_sampler, is_distributed
 from ..metrics.repeats import Repeats
-from .shares import Batches, Share, is_stock, sorted_if_unordered, whole_share_of, yielding
+from .shares import (
+    Batches,
+    Share,
+    as_indices,
+    is_sequential,
+    is_steerable,
+    is_stock,
+    listed_batches,
+    sorted_if_unordered,
+    whole_share_of,
+    yielding,
+)
 
-Marked: TypeAlias = tuple[object, Repeats | None]  # a batch, and its repeats
+
+class Marked(NamedTuple):
+    batch: object
+    repeats: Repeats | None = None
+    indices: Indices | None = None  # of the samples that count
 
 
 class Epoch(NamedTuple):
@@ -24,8 +40,8 @@ class Epoch(NamedTuple):
     length: int  # 0 if it is not known
 
 
-def exact_epoch(loader: Any, stack: ExitStack) -> Epoch:
-    """The loader's samplers are steered until `stack` closes."""
+def exact_epoch(loader: Any, stack: ExitStack, with_indices: bool) -> Epoch:
+    """The loader's samplers are steered until `stack` closes. One that repeats nothing is read only `with_indices`."""
     sampler, batch_sampler = getattr(loader, "sampler", None), getattr(loader, "batch_sampler", None)
     outer: Any = sampler if batch_sampler is None and isinstance(sampler, BatchSampler) else batch_sampler
     is_prepared = hasattr(outer, "process_index")  # Accelerate deals out the batches of the user's batch sampler
@@ -42,16 +58,19 @@ def exact_epoch(loader: Any, stack: ExitStack) -> Epoch:
         share = whole_share_of(dealer)
         stack.enter_context(yielding(dealer, share.own))
         if inner is None:
-            return Epoch(_marked(loader, math.inf), _length(loader))
+            return Epoch(_marked(loader, math.inf, share.own), _length(loader))
         own, spare = _batched(share, inner, len(dealer.dataset) // dealer.num_replicas)  # type: ignore[arg-type]
     elif is_prepared:
         own, spare = _dealt(inner, outer)
     else:
-        return Epoch(_marked(loader, math.inf), _length(loader))
+        source, batches = listed_batches(loader) if with_indices else (None, None)
+        if batches is not None and is_steerable(source):  # it may not give the same order twice
+            stack.enter_context(yielding(source, batches))
+        return Epoch(_marked(loader, math.inf, batches or []), _length(loader))
     if is_prepared and not own + spare and _length(loader.dataset):
         spare = [[0]]  # Accelerate 1.0 cannot run an empty loader
     stack.enter_context(yielding(outer, own + spare))
-    return Epoch(_marked(loader, len(own)), len(own + spare))
+    return Epoch(_marked(loader, len(own), own), len(own + spare))
 
 
 def _length(loader: Any) -> int:
@@ -61,9 +80,10 @@ def _length(loader: Any) -> int:
         return 0
 
 
-def _marked(loader: Iterable[object], counted: float) -> Iterator[Marked]:
+def _marked(loader: Iterable[object], counted: float, samples: Sequence[object]) -> Iterator[Marked]:
     for number, batch in enumerate(loader):
-        yield batch, None if number < counted else Repeats()
+        indices = as_indices(samples[number]) if number < len(samples) else None
+        yield Marked(batch, None if number < counted else Repeats(), indices)
 
 
 def _batched(share: Share, batch_sampler: Any, on_every_rank: int) -> tuple[Batches, Batches]:
@@ -105,10 +125,19 @@ def _from_first_rank(batches: Batches) -> Batches:
 def _dispatched(loader: Any) -> Iterator[Marked]:
     """Accelerate's rank 0 cuts each batch into equal runs, and pads the last."""
     rank, ranks = loader.state.process_index, loader.state.num_processes
-    for batch in loader:
+    whole = _total_batch_size(loader)
+    for number, batch in enumerate(loader):
         size = -(-loader.remainder // ranks) if loader.end_of_dataloader and not loader._drop_last else 0
         own = loader.remainder - rank * size
-        yield batch, Repeats(range(own), size) if size and own < size else None
+        first = whole and number * whole + rank * (size or whole // ranks)
+        yield Marked(batch, Repeats(range(own), size) if size and own < size else None, first)
+
+
+def _total_batch_size(loader: Any) -> int | None:
+    """None unless the samples come in their own order, in batches of one size."""
+    base = getattr(loader, "base_dataloader", loader)
+    is_ordered = is_sequential(base) or isinstance(base.dataset, IterableDataset)
+    return loader.total_batch_size if is_ordered and base.batch_size else None
 
 
 def _streamed(loader: Any) -> Iterator[Marked]:
@@ -117,5 +146,5 @@ def _streamed(loader: Any) -> Iterator[Marked]:
     stream = copy.copy(shard)  # it still seeds the data set's shuffling alike on every rank
     vars(stream).update(num_processes=1, process_index=0, batch_size=1, epoch=loader.iteration)
     vars(whole).update(dataset=stream, _iterator=None)
-    for batch in islice(whole, shard.process_index, None, shard.num_processes):
-        yield batch, None
+    for number, batch in islice(enumerate(whole), shard.process_index, None, shard.num_processes):
+        yield Marked(batch, None, number * (whole.batch_size or 1))

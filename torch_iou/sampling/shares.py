@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import Any, NamedTuple, TypeAlias, cast
 
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler, SubsetRandomSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+)
 
+from ..core.checks import as_list
 from ..metrics.repeats import Repeats
 
 Batches: TypeAlias = list[list[int]]
+_HEAP_TYPE = 1 << 9  # the flag of a class that was written in Python
 
 
 class Share(NamedTuple):
@@ -95,8 +106,36 @@ def _as_rank(sampler: DistributedSampler[int], **attributes: int) -> list[int]:
     return list(twin)
 
 
+def as_indices(samples: object) -> list[int] | None:
+    """Of what a batch sampler or a sampler yields, unless the data set's keys are no integers."""
+    items = as_list(samples)
+    return list(map(operator.index, items)) if all(hasattr(item, "__index__") for item in items) else None
+
+
+def listed_batches(loader: Any, limit: int | None = None) -> tuple[Any, list[Any] | None]:
+    """The sampler whose items are a loader's batches, and one epoch of them. A stream has none."""
+    if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
+        return None, None
+    if isinstance(loader.sampler if loader.batch_sampler is None else loader.batch_sampler, Iterator):
+        return None, None  # listing would use it up
+    if loader.batch_sampler is None:
+        return loader.sampler, list(islice(loader.sampler, limit))
+    return loader.batch_sampler, [list(batch) for batch in islice(loader.batch_sampler, limit)]
+
+
+def is_sequential(loader: object) -> bool:
+    """Whether it gives a whole data set in its own order."""
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    return is_stock(batch_sampler) and type(getattr(batch_sampler, "sampler", None)) is SequentialSampler
+
+
 def is_stock(batch_sampler: object) -> bool:
     return getattr(type(batch_sampler), "__iter__", None) is BatchSampler.__iter__
+
+
+def is_steerable(sampler: object) -> bool:
+    """A list, range or array cannot change its class, but then it gives the same order every time."""
+    return bool(type(sampler).__flags__ & _HEAP_TYPE)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ class Preset:
     raw_ignored: Sequence[int] = ()
     colours: Sequence[Sequence[str]] = ()  # "#rrggbb", any number for each class
     ignored_colours: Sequence[str] = ()
+    groups: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # The endings of target files, and the encoding that each names, if any. Of several kinds, the first is taken.
     suffixes: Mapping[str, str] = field(default_factory=dict)
 
@@ -65,6 +66,7 @@ def preset_options(
     chosen = {
         "num_classes": len(preset.names),
         "class_names": preset.names,
+        "groups": preset.groups if options.get("num_classes", len(preset.names)) == len(preset.names) else None,
         "target_map": preset.raw_map() if raw_target else None,
         "pred_map": preset.raw_map() if raw_preds else preset.train_map() if raw_target else None,
     }

@@ -3,12 +3,16 @@
 from .base import Report, divide, mean_of_defined, printable
 from .box_iou import BoxClassScores, BoxIoUReport
 from .box_map import BoxMAPReport
-from .segmentation import SegmentationReport
+from .segmentation import GroupScores, MultilabelReport, PerImageScores, PixelReport, SegmentationReport
 
 __all__ = [
     "BoxClassScores",
     "BoxIoUReport",
     "BoxMAPReport",
+    "GroupScores",
+    "MultilabelReport",
+    "PerImageScores",
+    "PixelReport",
     "Report",
     "SegmentationReport",
     "divide",

@@ -1,6 +1,7 @@
 """Scoring label maps."""
 
+from .multilabel import MultilabelOptions, MultilabelScorer
 from .options import SegmentationOptions
 from .scorer import SegmentationScorer
 
-__all__ = ["SegmentationOptions", "SegmentationScorer"]
+__all__ = ["MultilabelOptions", "MultilabelScorer", "SegmentationOptions", "SegmentationScorer"]

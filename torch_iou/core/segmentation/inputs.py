@@ -9,6 +9,7 @@ from ...kernels.arrays import ArrayT, Shape
 from ...kernels.pixel_spec import PredictionRule
 from ..dtypes import dtype_name, round_like
 from ..workspace import Workspace
+from .by_image import check_image_size
 from .options import SegmentationOptions
 
 
@@ -50,21 +51,24 @@ def view_batch(
     said_labels |= options.one_hot is False
     if not (scores or said_labels) and len(target) >= 4 and options.num_classes in (target[1], target[-1]):
         raise ValueError(
-            f"{given}: the target looks one-hot, since an axis has num_classes entries. Take the argmax over that "
-            "axis. If these are labels, pass one_hot=False."
+            f"{given}: the target looks one-hot, since an axis has num_classes entries. For [B, C, ...] masks "
+            "pass one_hot=True, or use MultilabelIoU if classes overlap. If these are labels, pass one_hot=False."
         )
     if scores:
         _check_scores(options, preds[1], is_float, given)
     elif len(preds) != len(target):
         raise ValueError(
-            f"{given}. Pass labels [B, ...] or scores [B, C, ...] against labels [B, ...], not one-hot masks."
+            f"{given}. Pass labels [B, ...] or scores [B, C, ...] against labels [B, ...]. For a one-hot target, "
+            "pass one_hot=True."
         )
 
     pixels = preds[:1] + preds[2:] if scores else preds
     resize = None if pixels == target else options.resize
+    is_spatial = resize or options.boundary or (options.resize and options.per_image)
+    if is_spatial and not (scores or options.one_hot) and len(target) == 2:  # one image with no batch axis
+        preds, pixels, target = (1, *preds), (1, *pixels), (1, *target)
+    _check_images(options, target, given)
     if pixels != target:
-        if resize is not None and not scores and len(target) == 2:  # one image with no batch axis
-            preds, pixels, target = (1, *preds), (1, *pixels), (1, *target)
         _check_resize(resize, pixels, target, scores or options.threshold is not None, given)
     if options.threshold is None:
         return BatchView(preds, target, PredictionRule(scores, None, resize, options.align_corners))
@@ -89,12 +93,21 @@ def view_mask(mask: Shape, dtype: object, target: Shape, viewed: Shape) -> tuple
     return shape, is_bool
 
 
+def _check_images(options: SegmentationOptions, target: Shape, given: str) -> None:
+    if options.boundary and len(target) != 3 and target != (0,):
+        raise ValueError(f"{given}. boundary is for images [B, H, W], not for volumes or vectors.")
+    if options.per_image and len(target) == 1 and target != (0,):
+        raise ValueError(f"{given}. With per_image, axis 0 counts the images. For one image, pass preds[None].")
+    if options.per_image:
+        check_image_size(target[1:])
+
+
 def _check_dtypes(options: SegmentationOptions, preds: str, target: str) -> None:
     for side, dtype, mapped in (("preds", preds, options.labels.moves_preds), ("target", target, options.target_map)):
         if dtype == "bool" and options.num_classes > 2 and not mapped and options.one_hot is None:
             raise ValueError(
-                f"{side} is bool, which cannot hold {options.num_classes} classes. If it is one-hot, take the argmax. "
-                "If these are labels, pass one_hot=False."
+                f"{side} is bool, which cannot hold {options.num_classes} classes. If it is one-hot, pass "
+                "one_hot=True. If these are labels, pass one_hot=False."
             )
     if options.threshold is not None and "float" not in preds:
         raise ValueError(f"threshold needs float scores, but preds is {preds}. Leave threshold out to pass labels.")
@@ -114,7 +127,7 @@ def _drop_singleton_channels(preds: Shape, target: Shape, is_float: bool) -> tup
 
 def _check_scores(options: SegmentationOptions, channels: int, is_float: bool, given: str) -> None:
     if not is_float:
-        raise ValueError(f"{given}. Scores must be floats; if preds is one-hot, take the argmax over axis 1.")
+        raise ValueError(f"{given}. Scores must be floats; if preds is one-hot, take its argmax, or pass one_hot=True.")
     if options.threshold is not None:
         raise ValueError(f"{given}. threshold is for one score a pixel; leave it out to take the argmax of {channels}.")
     if channels == 0 or (channels != options.num_classes and not options.labels.moves_preds):
@@ -132,7 +145,7 @@ def _check_resize(resize: str | None, preds: Shape, target: Shape, scores: bool,
         raise ValueError(f"{given}: the sizes differ. To scale predictions to the target's size, pass {advice}.")
     if resize == "bilinear" and not scores:
         raise ValueError(f"{given}. resize='bilinear' blends scores; for labels, pass resize='nearest'.")
-    if resize == "bilinear" and len(target) != 3:
-        raise ValueError(f"{given}. resize='bilinear' is for images [B, C, H, W]; otherwise pass resize='nearest'.")
+    if resize == "bilinear" and len(target) not in (3, 4):
+        raise ValueError(f"{given}. resize='bilinear' is for images and volumes; otherwise pass resize='nearest'.")
     if len(target) > 4 or 0 in preds[1:]:
         raise ValueError(f"{given}. Resizing takes one to three spatial axes, none of them empty.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...kernels.pixel_spec import NOT_BINARY, SEVERAL_CHANNELS
 from ..messages import BadValues, counted
 from .options import SegmentationOptions
 
@@ -9,6 +10,13 @@ from .options import SegmentationOptions
 def explain_unknown(options: SegmentationOptions, side: str, values: BadValues) -> str:
     map_name, is_mapped = ("target_map", options.target_map) if side == "target" else ("pred_map", options.pred_map)
     last = options.num_classes - 1
+    if options.one_hot and values.low in (NOT_BINARY, SEVERAL_CHANNELS):
+        causes = {
+            NOT_BINARY: "a value other than 0 and 1 (if it marks unlabelled pixels, pass it as ignore_index)",
+            SEVERAL_CHANNELS: "several channels set (for classes that overlap, use MultilabelIoU)",
+        }
+        found = " or ".join(cause for code, cause in causes.items() if code in (values.low, values.high))
+        return f"{side} is not one-hot: it holds {counted(values.total, 'pixel')} with {found}."
     if values.has_nan:
         advice = "Check whether the model has diverged." if side == "preds" else "Replace NaN with an ignore_index."
     elif not values.are_whole and side == "target":

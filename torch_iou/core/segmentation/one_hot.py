@@ -1,12 +1,21 @@
-"""Refusing an epoch of one-hot masks, which would pass as the labels 0 and 1.
+"""Reading one-hot masks, and refusing an epoch of them that was not declared, since it would pass as labels 0 and 1.
 
 No one batch gives them away: three images may well hold only two of three classes.
 """
 
 from __future__ import annotations
 
-from ...kernels.arrays import HostArray, Shape
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...kernels.arrays import ArrayT, HostArray, Shape
 from ...kernels.bad_values import EXTREMES
+from ...kernels.pixel_spec import NO_CHANNEL, NOT_BINARY
+from ..dtypes import dtype_name
+from ..workspace import Workspace
+from .labels import LabelRules
 from .options import SegmentationOptions
 
 # Whether there was a batch of each kind. No kernel writes the last slots for bad values, and they merge as these must.
@@ -31,6 +40,63 @@ def check_values(matrix: HostArray) -> None:
     if 0 < matrix[:2, :2].sum() == matrix[:classes, :classes].sum() and not matrix[2:classes].any():
         raise ValueError(
             f"The masks look one-hot: there are {classes} classes, yet neither side held a value above 1, and every "
-            f"batch had an axis of {classes} or {classes - 1} entries. Take the argmax over that axis, after adding "
-            "the background's channel if it has none. If these are labels, pass one_hot=False."
+            f"batch had an axis of {classes} or {classes - 1} entries. For [B, C, ...] masks pass one_hot=True, or "
+            "use MultilabelIoU if the background has no channel. If these are labels, pass one_hot=False."
         )
+
+
+def label_rules(labels: LabelRules) -> LabelRules:
+    """For what `as_labels` gives, in which negative values are the kernels' own."""
+    target_map, pred_map = (
+        table and {channel: code for channel, code in table.items() if channel >= 0}
+        for table in (labels.target_map, labels.pred_map)
+    )
+    ignored = (NO_CHANNEL, *(value for value in labels.ignored if value >= 0))
+    return replace(labels, ignored=ignored, target_map=target_map, pred_map=pred_map)
+
+
+def as_labels(
+    workspace: Workspace[ArrayT], options: SegmentationOptions, preds: ArrayT, target: ArrayT
+) -> tuple[ArrayT, ArrayT]:
+    """The target as labels [B, 1, ...], and one-hot predictions as labels [B, ...]."""
+    if preds.shape == target.shape == (0,):
+        return preds, target
+    given = f"preds has shape {list(preds.shape)} and target has shape {list(target.shape)}"
+    dtype_name(target.dtype)
+    is_float = "float" in dtype_name(preds.dtype)
+    has_channels = preds.ndim == target.ndim > 1 and (preds.shape[1] > 1 or options.num_classes == 1)
+    sides = [(target, options.target_map), *([(preds, options.labels.moves_preds)] if has_channels else [])]
+    for side, is_mapped in sides:
+        if side.ndim < 2 or not (side.shape[1] == options.num_classes or (is_mapped and 0 < side.shape[1] < 1 << 15)):
+            raise ValueError(
+                f"{given}. With one_hot=True, masks are [B, C, ...] with num_classes={options.num_classes} channels "
+                "on axis 1. If the background has no channel, or classes overlap, use MultilabelIoU."
+            )
+    ignored = tuple(value for value in options.labels.ignored if value not in (0, 1))
+    true = _hot_channels(workspace, target, ignored)[:, None]
+    is_blended = options.resize == "bilinear" and preds.shape[2:] != target.shape[2:]
+    if not has_channels or (
+        is_float and (is_blended or options.threshold is not None or _are_scores(workspace, preds))
+    ):
+        return preds, true
+    if not is_float or 0 in preds.shape:
+        return _hot_channels(workspace, preds, ignored), true
+    # Floats are one-hot in an image that holds only 0 and 1. Both readings are made, so that the host need not wait.
+    xp, hot = workspace.xp, _hot_channels(workspace, preds, ())
+    are_scores = (hot == NOT_BINARY).reshape(hot.shape[0], -1).any(1).reshape(-1, *(1,) * (hot.ndim - 1))
+    best, labels = xp.max_and_argmax(xp.widen(preds) if isinstance(preds, np.ndarray) else preds)
+    return xp.where(best != best, math.nan, xp.astype(xp.where(are_scores, labels, hot), "float32")), true
+
+
+def _hot_channels(workspace: Workspace[ArrayT], values: ArrayT, ignored: tuple[int, ...]) -> ArrayT:
+    batch, channels, *size = values.shape
+    labels = workspace.kernels.hot_channels(values.reshape(batch, channels, math.prod(size)), ignored)
+    return labels.reshape(batch, *size)
+
+
+def _are_scores(workspace: Workspace[ArrayT], preds: ArrayT) -> bool:
+    """Whether each image's first pixel shows it, where looking costs no wait."""
+    if not isinstance(preds, np.ndarray) or not preds.size:
+        return False
+    corner = workspace.xp.widen(preds[(slice(None), slice(None), *(0,) * (preds.ndim - 2))])
+    return bool(((corner != 0) & (corner != 1)).any(1).all())

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.messages import counted
+from ...kernels.arrays import Integers
 from ..options import option, options_as_flags
 from .candidates import spelling
 from .choosing import Choice
@@ -23,8 +24,8 @@ from .sources import Pair, Skipped
 
 class Tally(NamedTuple):
     cells: Cells
-    margins: Margins
-    scored: list[tuple[Pair, float, float]]  # with its own mIoU and pixel accuracy
+    scored: list[tuple[Pair, Margins]]
+    bands: list[Integers]  # for boundary IoU
     skipped: list[Skipped]
     notes: Counter[str]  # how many files each is true of
 
@@ -49,21 +50,22 @@ class PairCounter:
     def count(self, pairs: Sequence[Pair]) -> Tally:
         # Once it has freed a block this large, glibc reuses masks' memory, and does not have it zeroed anew for each.
         np.empty(30 << 20, np.uint8)
-        parts, scored, skipped, notes = [], [], [], Counter[str]()
+        parts, scored, bands, skipped, notes = [], [], [], [], Counter[str]()
         for pair in pairs:
             try:
                 files = self._read(pair)
-                parts.append(self._count_one(*files))
+                cells, near_edges = self._count_one(*files)
             except (ValueError, OSError) as error:
                 if not self.skip_bad:
                     raise ValueError(f"{error} To score the other files, pass {option('skip_bad', True)}.") from None
                 skipped.append(Skipped(pair.name, str(error)))
             else:
-                scored.append((pair, *self.scoring.figures(self.scoring.margins(parts[-1]))))
+                parts.append(cells)
+                scored.append((pair, self.scoring.margins(cells)))
+                bands += [] if near_edges is None else [near_edges.copy()]
                 notes.update(note for file in files for note in _notes(file))
                 del files  # before the next pair is read
-        cells = self.scoring.added(parts)
-        return Tally(cells, self.scoring.margins(cells), scored, skipped, notes)
+        return Tally(self.scoring.added(parts), scored, bands, skipped, notes)
 
     def labels(self, pair: Pair) -> tuple[Pixels, Pixels]:
         """The classes of a pair's predicted and true pixels, with -1 for none."""
@@ -83,18 +85,18 @@ class PairCounter:
             raise ValueError(f"{pair.pred} does not fit {pair.target}: {error}.") from None
         return _file("pred", pair.pred, self.preds, guessed), _file("target", pair.target, self.target, true)
 
-    def _count_one(self, preds: _File, target: _File) -> Cells:
+    def _count_one(self, preds: _File, target: _File) -> tuple[Cells, Integers | None]:
         self._check_shapes(preds, target)
         try:
             with options_as_flags():
-                cells = self.scoring.count(preds.stored, target.stored)
+                cells, bands = self.scoring.count(preds.stored, target.stored)
         except ValueError as error:
             raise ValueError(f"{preds.path} does not fit {target.path}: {error}") from None
         for side, total in self.scoring.unknown_pixels(cells).items():
             file = target if side == "target" else preds
             found = file.choice.encoding.unknown(file.mask)
             raise ValueError(f"{file.path} has {counted(total, 'pixel')} of unknown {found}. {self._advice(file)}")
-        return cells
+        return cells, bands
 
     def _check_shapes(self, preds: _File, target: _File) -> None:
         guessed, true, classes = preds.stored.values, target.stored.values, self.scoring.options.num_classes

@@ -8,15 +8,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...core.reports.segmentation import PixelFigures, SegmentationReport
+from ...core.reports import SegmentationReport
 from ...core.segmentation import SegmentationOptions, SegmentationScorer
 from ...core.workspace import array_workspace
-from ...kernels.arrays import HostArray, Integers
+from ...kernels.arrays import Integers
+from ..options import option
 from .encodings import Stored
 from .mask import Pixels
 from .runs import value_pairs
 
-Margins: TypeAlias = Integers  # [3, C]: each class's pixels that are right, that are its own, and that are given to it
+Margins: TypeAlias = Integers  # [3 * C + G]: a row as `ImageRules` describes it
 
 _MOST_DENSE_CLASSES = 256  # with more, clearing and reading a whole matrix would outlast counting an image
 
@@ -44,7 +45,7 @@ class Scoring:
     def __init__(self, options: SegmentationOptions) -> None:
         self.options, self.workspace = options, array_workspace(options.backend)
         self._scorers: dict[tuple[int | None, int | None], SegmentationScorer] = {}
-        self._plain = self._scorer(None, None)
+        self._reporter = SegmentationScorer(options)
 
     def _scorer(self, pred_void: int | None, target_void: int | None) -> SegmentationScorer:
         if (pred_void, target_void) not in self._scorers:
@@ -53,30 +54,39 @@ class Scoring:
                 table and table | ({} if void is None else {void: None})
                 for table, void in ((labels.pred_map, pred_void), (labels.target_map, target_void))
             )
-            options = replace(self.options, pred_map=pred_map, target_map=target_map)
+            options = replace(self.options, pred_map=pred_map, target_map=target_map, per_image=False, empty="skip")
             self._scorers[pred_void, target_void] = SegmentationScorer(options)
         return self._scorers[pred_void, target_void]
 
-    def count(self, preds: Stored, target: Stored) -> Cells:
-        """One image, in time and memory that follow its pixels and not the square of the classes."""
+    def count(self, preds: Stored, target: Stored) -> tuple[Cells, Integers | None]:
+        """One image, and its counts near edges if those are wanted.
+
+        Without them, time and memory follow its pixels and not the square of the classes.
+        """
         scorer, side = self._scorer(preds.void, target.void), self.options.num_classes + 2
         guessed, true = preds.values, target.values
         if guessed.shape == true.shape and guessed.flags.f_contiguous and true.flags.f_contiguous:
             guessed, true = guessed.T, true.T  # NIfTI's order
         are_labels = guessed.shape == true.shape
-        if side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.options.backend == "numpy"):
+        if boundary := self.options.boundary:  # NIfTI gives an image a third axis
+            if true.ndim == 3 and 1 in true.shape and guessed.shape[(axis := true.shape.index(1) - 3)] == 1:
+                guessed, true = guessed.squeeze(axis), true.squeeze(axis)
+            if true.ndim != 2:
+                raise ValueError(f"{option('boundary')} is for images, not volumes.")
+        if boundary or (side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.options.backend == "numpy")):
             counts = self.workspace.new_counts(scorer.parts.size)
             scorer.add(self.workspace, counts, guessed[None], true[None, None])
             matrix = scorer.parts.view(counts, "matrix").ravel()
             filled = np.flatnonzero(matrix)
-            return Cells(*np.divmod(filled, side), matrix[filled])
+            bands = scorer.parts.view(counts, "bands") if boundary else None
+            return Cells(*np.divmod(filled, side), matrix[filled]), bands
         if not are_labels:
             guessed, true = scorer.codes(self.workspace, guessed, true)
         parts = []
         for *values, lengths in value_pairs(guessed.ravel(), true.ravel()):
             columns, rows = scorer.codes(self.workspace, *values) if are_labels else values
             parts.append(Cells.of(rows.astype(np.int64) * side + columns.astype(np.int64), lengths, side))
-        return parts[0] if len(parts) == 1 else self.added(parts)
+        return parts[0] if len(parts) == 1 else self.added(parts), None
 
     def added(self, parts: Sequence[Cells]) -> Cells:
         side = self.options.num_classes + 2
@@ -97,15 +107,13 @@ class Scoring:
             (cells.true, counted),
             (cells.predicted, counted),
         )
-        return np.array([np.bincount(codes, amounts, classes)[:classes] for codes, amounts in sums], np.int64)
+        by_class = [np.bincount(codes, amounts, classes)[:classes] for codes, amounts in sums]
+        table, both = self._reporter.groups.table, np.maximum(cells.true, cells.predicted) < classes
+        by_group = (table[:, cells.true[both]] & table[:, cells.predicted[both]]) @ cells.counts[both]
+        return np.concatenate([*by_class, by_group]).astype(np.int64)
 
-    def _figures(self, margins: Margins) -> PixelFigures[HostArray]:
-        return self._plain.figures(self.workspace, *margins)
-
-    def figures(self, margins: Margins) -> tuple[float, float]:
-        """The mean IoU and the pixel accuracy."""
-        figures = self._figures(margins)
-        return float(figures.mean_iou), float(figures.pixel_accuracy)
+    def mean_iou(self, margins: Margins) -> float:
+        return float(self._reporter.figures(self.workspace, margins).mean_iou)
 
     def classes_of(self, preds: Stored, target: Stored) -> tuple[Pixels, Pixels]:
         """The predicted and the true class of each target pixel, with -1 for none."""
@@ -113,6 +121,9 @@ class Scoring:
         codes[codes >= self.options.num_classes] = -1
         return codes[0], codes[1]
 
-    def report(self, matrix: Integers, margins: Margins) -> SegmentationReport:
-        """`matrix` is the whole confusion matrix, which the report keeps."""
-        return SegmentationReport.from_figures(self._figures(margins), matrix, self._plain.names, copy=False)
+    def report(
+        self, matrix: Integers, rows: Integers, bands: Integers | None, names: tuple[str, ...]
+    ) -> SegmentationReport:
+        """`matrix` is the whole confusion matrix, and `rows` the margins of each image. The report keeps both."""
+        pooled = self._reporter.figures(self.workspace, rows.sum(0))
+        return self._reporter.report_of(self.workspace, matrix, pooled, rows, bands, names=names)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -19,10 +19,13 @@ from ...core.backends import HOST_BACKENDS, BackendName
 from ...core.checks import as_list, one_of, real_number, whole_number
 from ...core.limits import MAX_SEGMENTATION_CLASSES
 from ...core.messages import counted
-from ...core.reports import SegmentationReport
-from ...core.reports.base import Table
+from ...core.reports import PerImageScores, SegmentationReport
+from ...core.reports.base import Table, divide, printable
+from ...core.reports.pixel_figures import Empty
 from ...core.segmentation import SegmentationOptions
 from ...core.segmentation.labels import LabelMap, LabelRules
+from ...core.segmentation.options import Resize
+from ...kernels import numpy_ops
 from ...kernels.threads import available_cores
 from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
 from ..folders import Paths, one_or_many
@@ -34,6 +37,7 @@ from .choosing import choose_both
 from .counting import PairCounter, Tally
 from .decoding import read_mask
 from .encodings import Colours, Threshold
+from .groups import GroupSource, find_dataset_file, named_classes, read_groups
 from .mask import Pixels
 from .metrics import Scoring
 from .sources import Pair, Pairing, Skipped, Source, pair_masks
@@ -41,6 +45,7 @@ from .sources import Pair, Pairing, Skipped, Source, pair_masks
 _PIXELS_PER_TASK = 1 << 24
 _PIXELS_IN_MEMORY = 1 << 30  # on all workers together
 _PIXELS_TO_REPAY_NUMBA = 1 << 31  # on each worker: it takes 0.4 s to load, and saves 0.2 ms a megapixel
+_BOUNDARY_COST = 100  # times as much is saved with boundaries
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +61,17 @@ class MaskFilesReport(FilesReport, SegmentationReport):
     def labels(self, row: int) -> tuple[Pixels, Pixels]:
         """Read the predicted and true classes of a row of `images` again, with -1 for none."""
         return self._counter.labels(self._pairs[row])
+
+    def image_details(self) -> Table:
+        sets = [("", self.class_names, self.per_image)]
+        sets += [("groups/", self.groups.names, self.groups.per_image)] if self.groups else []
+        columns = dict(zip(self.images.headers, zip(*self.images.rows, strict=True), strict=True))
+        columns["mean_dice"] = cast(PerImageScores, self.per_image).image_dice.tolist()
+        for prefix, names, scores in sets:
+            for figure in ("iou", "dice"):
+                keys = (f"{prefix}{figure}/{printable(name)}" for name in names)
+                columns.update(zip(keys, getattr(scores, figure).T, strict=True))
+        return Table.from_columns(columns)
 
     def notes(self) -> list[str]:
         return [*super().notes(), *self.remarks, *(f"Skipped {name}: {reason}" for name, reason in self.skipped)]
@@ -78,7 +94,10 @@ def score_masks(
     unknown: Literal["error", "ignore"] = "error",
     threshold: float | None = None,
     target_threshold: float | None = None,
-    resize: Literal["bilinear", "nearest"] | None = None,
+    resize: Resize | None = None,
+    empty: Empty = "skip",
+    groups: GroupSource | None = None,
+    boundary: float | None = None,
     target_root: PathLike | None = None,
     pred_root: PathLike | None = None,
     target_suffix: str | None = None,
@@ -89,22 +108,30 @@ def score_masks(
     progress: bool = False,
 ) -> MaskFilesReport:
     """Score two folders of masks, two masks, or two lists of them. The options are those of `torch-iou seg`."""
+    pred_paths, target_paths, found = one_or_many(preds, "pred"), one_or_many(target, "target"), None
+    if all(source is None for source in (num_classes, classes, preset, info)):
+        classes = found = find_dataset_file(pred_paths, target_paths)
     known = _classes(num_classes, classes, preset, info)
+    known = replace(known, notes=[*known.notes, f"The classes are those of {found}."]) if found else known
     colours = {item: int(item[1:], 16) for item in as_list(ignore_index) if re.fullmatch("#[0-9a-fA-F]{6}", str(item))}
     if colours and not known.colours:
         raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but the classes have none.")
     known = replace(known, colours=known.colours | dict.fromkeys(colours.values()))
     ignored = [item for item in as_list(ignore_index) if item not in colours]
-    excluded = [int(item) if item not in known.names and str(item).isdecimal() else item for item in as_list(exclude)]
+    members = known.groups if groups is None else read_groups(groups, known)
     maps = _parse_map("target_map", target_map), _parse_map("pred_map", pred_map)
     with options_as_flags():  # bad options fail before any mask is read
         rules = LabelRules.from_options(len(known.names), ignored, *maps, unknown)
         options = SegmentationOptions(
             len(known.names),
             class_names=known.names,
-            exclude=excluded,
+            exclude=named_classes(exclude, known.names),
             unknown=unknown,
             resize=resize,
+            per_image=True,
+            empty=empty,
+            groups=members,
+            boundary=boundary,
             backend=one_of("backend", backend, HOST_BACKENDS),
         )
         threshold = None if threshold is None else real_number("threshold", threshold)
@@ -121,8 +148,8 @@ def score_masks(
 
     tables = {"train"} if words == {"index"} else words - {"index", "grey"}
     pairing = pair_masks(
-        Source("pred", one_or_many(preds, "pred"), Path(pred_root) if pred_root else None, pred_suffix),
-        Source("target", one_or_many(target, "target"), Path(target_root) if target_root else None, target_suffix),
+        Source("pred", pred_paths, Path(pred_root) if pred_root else None, pred_suffix),
+        Source("target", target_paths, Path(target_root) if target_root else None, target_suffix),
         {suffix: name for suffix, name in known.suffixes.items() if not (name and tables) or name in tables},
     )
     if pairing.unpaired and not (skip_bad and pairing.pairs):
@@ -136,7 +163,7 @@ def score_masks(
     guessed, true = choose_both(for_preds, for_target, pairing, workers)
     if colours and not any(isinstance(each.encoding, Colours) or each.palette for each in (guessed, true)):
         raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but no side is read by colour.")
-    is_small = pixels * len(pairing.pairs) < _PIXELS_TO_REPAY_NUMBA * workers
+    is_small = pixels * len(pairing.pairs) * (_BOUNDARY_COST if boundary else 1) < _PIXELS_TO_REPAY_NUMBA * workers
     with options_as_flags():
         options = replace(
             options,
@@ -156,7 +183,7 @@ def score_masks(
             if progress and sys.stderr and sys.stderr.isatty()
             else tallies
         )
-        report = _report(counter, pairing, shown, known.notes)
+        report = _report(counter, pairing, shown, known.notes, [str(found)] if found else [])
     may_be_binary = len(known.names) == 2 and 255 in rules.ignored and not counter.targets_are_labels
     if may_be_binary and report.ignored_pixels and not report.support[1]:
         raise ValueError(
@@ -204,22 +231,26 @@ def _parse_map(name: str, label_map: LabelMap | str | None) -> LabelMap | None:
 def _with_progress(tallies: Iterable[Tally], scoring: Scoring, total: int) -> Iterator[Tally]:
     from tqdm import tqdm  # once the workers have started
 
-    margins = np.zeros((3, scoring.options.num_classes), np.int64)
+    margins = np.zeros(3 * scoring.options.num_classes + len(scoring.options.members), np.int64)
     with tqdm(total=total, unit=" images", leave=False) as bar:
         for tally in tallies:
-            margins += tally.margins
-            bar.set_postfix_str(f"mIoU {scoring.figures(margins)[0]:.4f}", refresh=False)
+            margins += sum(row for _, row in tally.scored)
+            bar.set_postfix_str(f"mIoU {scoring.mean_iou(margins):.4f}", refresh=False)
             bar.update(len(tally.scored) + len(tally.skipped))
             yield tally
 
 
-def _report(counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], notes: Sequence[str]) -> MaskFilesReport:
+def _report(
+    counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], notes: Sequence[str], more_inputs: list[str]
+) -> MaskFilesReport:
     classes = counter.scoring.options.num_classes
-    matrix, margins = np.zeros((classes + 2, classes + 2), np.int64), np.zeros((3, classes), np.int64)
+    matrix = np.zeros((classes + 2, classes + 2), np.int64)
+    bands = np.zeros(3 * classes, np.int64) if counter.scoring.options.boundary else None
     scored, skipped, facts = [], list(pairing.unpaired), Counter[str]()
     for tally in tallies:
         matrix[tally.cells.true, tally.cells.predicted] += tally.cells.counts
-        margins += tally.margins
+        if bands is not None:
+            bands += sum(tally.bands)
         scored += tally.scored
         skipped += tally.skipped
         facts += tally.notes
@@ -232,15 +263,19 @@ def _report(counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], no
         *notes,
         *(f"{fact}: {count:,}." for fact, count in facts.items()),
     )
+    names = tuple(pair.name for pair, _ in scored)
+    report = counter.scoring.report(matrix, np.array([row for _, row in scored]), bands, names)
+    each = cast(PerImageScores, report.per_image)
+    accuracy = divide(numpy_ops, each.right.sum(1), each.support.sum(1))
     return extended(
         MaskFilesReport,
-        counter.scoring.report(matrix, margins),
-        images=Table(("image", "mean_iou", "pixel_accuracy"), [(pair.name, *scores) for pair, *scores in scored]),
+        report,
+        images=Table.from_columns({"image": names, "mean_iou": each.image_iou, "pixel_accuracy": accuracy}),
         remarks=remarks,
         target_encoding=target,
         pred_encoding=pred,
         skipped=tuple(skipped),
-        _inputs=[path for pair in pairing.pairs for path in (pair.target, pair.pred)],
-        _pairs=[pair for pair, _, _ in scored],
+        _inputs=[path for pair in pairing.pairs for path in (pair.target, pair.pred)] + more_inputs,
+        _pairs=[pair for pair, _ in scored],
         _counter=counter,
     )

@@ -1,10 +1,21 @@
 """The CPU kernels: threaded, vectorised and cached on disk."""
 
 from .aligned import match_aligned
+from .images import count_images
 from .matching import match_boxes
+from .one_hot import hot_channels
 from .overlaps import box_overlaps
 from .pixels import count_pixels
 from .sharing import add_counts
 from .sweep import sweep_detections
 
-__all__ = ["add_counts", "box_overlaps", "count_pixels", "match_aligned", "match_boxes", "sweep_detections"]
+__all__ = [
+    "add_counts",
+    "box_overlaps",
+    "count_images",
+    "count_pixels",
+    "hot_channels",
+    "match_aligned",
+    "match_boxes",
+    "sweep_detections",
+]

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .memory import INT32, INT64, Row, splat, widen
+from .memory import INT32, INT64, Row, float_type, splat, widen
 
 BLOCK = 64
 _CODES = ir.VectorType(INT32, BLOCK)
@@ -41,6 +41,69 @@ def same_as(typing: Any, array: Any, start: Any, index: Any) -> Any:
         return builder.bitcast(builder.icmp_unsigned("==", block, splat(builder, wanted, BLOCK)), INT64)
 
     return types.uint64(array, start, index), lower
+
+
+@intrinsic
+def differs(typing: Any, array: Any, start: Any, other: Any, other_start: Any) -> Any:
+    """Where two blocks of one dtype differ."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        blocks = (Row(context, builder, signature.args[side:], values[side:]).read(BLOCK) for side in (0, 2))
+        return builder.bitcast(builder.icmp_unsigned("!=", *blocks), INT64)
+
+    return types.uint64(array, start, other, other_start), lower
+
+
+@intrinsic
+def fill(typing: Any, array: Any, start: Any, value: Any) -> Any:
+    """Write one code to a block of a narrow integer array, or to as much of it as there is."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        row = Row(context, builder, signature.args, values)
+        row.write(splat(builder, builder.trunc(values[2], row.element), BLOCK))
+
+    return types.none(array, start, types.int64), lower
+
+
+@intrinsic
+def fill_where(typing: Any, array: Any, start: Any, value: Any, bits: Any) -> Any:
+    """`fill`, but only where a bit is set."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        row = Row(context, builder, signature.args, values)
+        chosen = builder.bitcast(values[3], ir.VectorType(ir.IntType(1), BLOCK))
+        row.write(builder.select(chosen, splat(builder, builder.trunc(values[2], row.element), BLOCK), row.read(BLOCK)))
+
+    return types.none(array, start, types.int64, types.uint64), lower
+
+
+@intrinsic
+def zeros_and_ones(typing: Any, array: Any, start: Any) -> Any:
+    """Where an element is 0, and where it is 1."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        block = Row(context, builder, signature.args, values).read(BLOCK)
+        if isinstance(array.dtype, types.Float | types.Record):
+            floats = widen(context, builder, block, array.dtype)
+            found = [builder.fcmp_ordered("==", floats, floats.type(value)) for value in (0.0, 1.0)]
+        else:
+            found = [builder.icmp_unsigned("==", block, block.type(value)) for value in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, [builder.bitcast(bits, INT64) for bits in found])
+
+    return types.UniTuple(types.uint64, 2)(array, start), lower
+
+
+@intrinsic
+def above(typing: Any, array: Any, start: Any, threshold: Any) -> Any:
+    """Where a score is above the threshold, and where it is NaN."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        scores = widen(context, builder, Row(context, builder, signature.args, values).read(BLOCK), array.dtype)
+        limit = splat(builder, context.cast(builder, values[2], types.float64, float_type(array.dtype)), BLOCK)
+        found = builder.fcmp_ordered(">", scores, limit), builder.fcmp_unordered("uno", scores, scores)
+        return context.make_tuple(builder, signature.return_type, [builder.bitcast(bits, INT64) for bits in found])
+
+    return types.UniTuple(types.uint64, 2)(array, start, types.float64), lower
 
 
 def _whole_numbers(context: Any, builder: Any, block: Any, dtype: Any) -> tuple[Any, Any]:

@@ -4,25 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import numpy_ops
 from ..arrays import FLOAT16, HostArray
-from ..axes import channels_last, fold_axes
+from ..axes import channels_last, fold_axes, fold_images
 from ..pixel_spec import LabelTables, PredictionRule
 from ..portable.merging import all_or_nothing
 from ..portable.resizing import linear_taps, nearest_sources
 from .compiling import inlined, kernel
 from .label_blocks import BLOCK
 from .memory import element, scratch
-from .runs import PIECE, count_piece
-from .scores import predict, predict_between, stretch
+from .outputs import end_piece, write_piece
+from .runs import PIECE, count_binary, count_piece
+from .scores import blend_in, predict, predict_between, stretch
 from .sharing import count_pieces
 from .simd import LANES
 
 _STRETCHED_SCORES = 1 << 15  # floats in the two stretched rows of a bilinear piece
+
+
+class Outputs(NamedTuple):
+    """For `count_images`. The rows of images lie in the counts, after `start` and a row for their sum."""
+
+    members: HostArray
+    start: int
+    first_image: int
+    images: int
+    codes: HostArray | None = None  # [2, H, W], of the one image
+    alone: bool = False  # the threads are taken
+
+    def of_image(self, index: int) -> Outputs:
+        return self._replace(first_image=self.first_image + index, images=1)
 
 
 def count_pixels(
@@ -32,6 +47,7 @@ def count_pixels(
     mask: HostArray | None,
     tables: LabelTables[HostArray],
     rule: PredictionRule,
+    outputs: Outputs | None = None,
 ) -> None:
     if preds.dtype.char == "e":
         preds = preds.view(FLOAT16)
@@ -40,22 +56,27 @@ def count_pixels(
     lookup = tables.preds[:], tables.target[:], tables.num_classes  # Numba recognises a plain tuple much sooner
     if not (rule.scores or rule.resize) and mask is None and preds.flags.c_contiguous and target.flags.c_contiguous:
         cost = preds.nbytes + target.nbytes + 4 * target.size
-        _run(_count_labels, counts, preds.reshape(1, 1, -1), target.reshape(1, 1, -1), None, lookup, PIECE, cost)
+        shape = (1, 1, -1) if outputs is None else (len(target), 1, -1) if outputs.codes is None else target.shape
+        _run(_count_labels, counts, preds.reshape(shape), target.reshape(shape), None, lookup, outputs, PIECE, cost)
         return
     threshold = math.nan if rule.threshold is None else rule.threshold
     if rule.resize == "bilinear":
-        rows, columns = (linear_taps(preds.shape[i + 1], target.shape[i], rule.align_corners) for i in (1, 2))
+        sizes = zip(preds.shape[2:], target.shape[1:], strict=True)
+        *depths, rows, columns = (tuple(linear_taps(*pair, rule.align_corners)) for pair in sizes)
+        if depths:  # each slice of a volume is a plane
+            target = target.reshape(-1, *target.shape[2:])
+            mask = None if mask is None else mask.reshape(target.shape)
         width = max(LANES, min(PIECE, _STRETCHED_SCORES // (2 * preds.shape[1])) // LANES * LANES)
-        cost = target.size * preds.shape[1]
+        cost, taps = target.size * preds.shape[1], (depths[0] if depths else None, rows, columns)
 
         def count(*arguments: Any) -> None:
-            _count_bilinear(*arguments, np.empty((2, preds.shape[1], width), np.float32))
+            _count_bilinear(*arguments, np.empty((2 + len(depths), preds.shape[1], width), np.float32))
 
-        _run(count, counts, preds, target, mask, lookup, width, cost, threshold, tuple(rows), tuple(columns))
+        _run(count, counts, preds, target, mask, lookup, outputs, width, cost, threshold, *taps)
     elif rule.resize == "nearest":
         with all_or_nothing(numpy_ops, counts) as batch:
-            _count_each_nearest(batch, preds, target, mask, lookup, rule.scores, threshold)
-    elif len(planes := _as_planes(preds, target, mask, rule.scores)) == 1:
+            _count_each_nearest(batch, preds, target, mask, lookup, outputs, rule.scores, threshold)
+    elif len(planes := _as_planes(preds, target, mask, rule.scores, outputs)) == 1:
         _count_planes(counts, *planes[0], lookup, rule.scores, threshold)
     else:
         with all_or_nothing(numpy_ops, counts) as batch:
@@ -68,34 +89,45 @@ def _count_planes(
     preds: HostArray,
     target: HostArray,
     mask: HostArray | None,
+    outputs: Outputs | None,
     lookup: Any,
     scores: bool,
     threshold: float,
 ) -> None:
     # Where one side is transposed, narrow pieces let the next row use the same cache lines.
     crossed = target.shape[1] > 1 and abs(target.strides[2]) > abs(target.strides[1])
-    parts = counts, preds, target, mask, lookup, BLOCK if crossed else PIECE
+    parts = counts, preds, target, mask, lookup, outputs, BLOCK if crossed else PIECE
     cost = preds.nbytes + target.nbytes + 4 * target.size
-    if scores:
+    if not scores:
+        _run(_count_labels, *parts, cost)
+    elif math.isnan(threshold) or mask is not None or (outputs and outputs.codes is not None):
         _run(_count_scores, *parts, cost, threshold)
     else:
-        _run(_count_labels, *parts, cost)
+        _run(_count_thresholded, *parts, cost, threshold)
 
 
 def _as_planes(
-    preds: HostArray, target: HostArray, mask: HostArray | None, scores: bool
-) -> list[tuple[HostArray, HostArray, HostArray | None]]:
+    preds: HostArray, target: HostArray, mask: HostArray | None, scores: bool, outputs: Outputs | None
+) -> list[tuple[HostArray, HostArray, HostArray | None, Outputs | None]]:
     """View the arrays as [planes, rows, width], with the channels of scores last."""
     pred_strides = preds.strides[:1] + preds.strides[2:] if scores else preds.strides
     strides = (pred_strides, target.strides) if mask is None else (pred_strides, target.strides, mask.strides)
-    order, shape, _ = fold_axes(target.shape, strides, 3)
+    if outputs is None:
+        order, shape, _ = fold_axes(target.shape, strides, 3)
+    elif outputs.codes is None:
+        order, shape, _ = fold_images(target.shape, strides, 3)
+    else:
+        order, shape = (0, 1, 2), target.shape
     channels = preds.shape[1:2] if scores else ()
     preds = preds.transpose(channels_last(order) if scores else order).reshape(shape + channels)
     target = target.transpose(order).reshape(shape)
     mask = None if mask is None else mask.transpose(order).reshape(shape)
     if len(shape) == 3:
-        return [(preds, target, mask)]
-    return [(preds[index], target[index], None if mask is None else mask[index]) for index in np.ndindex(shape[:-3])]
+        return [(preds, target, mask, outputs)]
+    return [
+        (preds[index], target[index], None if mask is None else mask[index], outputs and outputs.of_image(index[0]))
+        for index in np.ndindex(shape[:-3])
+    ]
 
 
 def _run(
@@ -105,13 +137,17 @@ def _run(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    outputs: Outputs | None,
     width: int,
     cost: int,
     *extra: Any,
 ) -> None:
     planes, rows, columns = target.shape
     pieces = planes * rows * -(-columns // width)
-    count_pieces(count, counts, pieces, cost, preds, target, mask, lookup, width, *extra)
+    images = codes = None
+    if outputs is not None:
+        images, codes, cost = (*outputs[:3], pieces // outputs.images), outputs.codes, cost * (not outputs.alone)
+    count_pieces(count, counts, pieces, cost, preds, target, mask, lookup, images, codes, width, *extra)
 
 
 def _count_each_nearest(
@@ -120,6 +156,7 @@ def _count_each_nearest(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    outputs: Outputs | None,
     scores: bool,
     threshold: float,
 ) -> None:
@@ -129,8 +166,8 @@ def _count_each_nearest(
         volume = (None,) * (3 - source.ndim)
         source, true = source[volume], target[index][volume]
         sources = tuple(nearest_sources(*sizes) for sizes in zip(source.shape, true.shape, strict=True))
-        counted = None if mask is None else mask[index][volume]
-        _run(_count_nearest, counts, source, true, counted, lookup, PIECE, true.nbytes + 4 * true.size, sources)
+        counted, own = None if mask is None else mask[index][volume], outputs and outputs.of_image(index)
+        _run(_count_nearest, counts, source, true, counted, lookup, own, PIECE, true.nbytes + 4 * true.size, sources)
 
 
 def _predict_image(scores: HostArray, threshold: float) -> HostArray:
@@ -149,6 +186,25 @@ def _piece(shape: tuple[int, int, int], width: int, number: int) -> tuple[int, i
     return plane, row, across * width, min(across * width + width, columns)
 
 
+@inlined
+def _take(
+    counts: HostArray,
+    labels: HostArray,
+    target: HostArray,
+    mask: HostArray | None,
+    lookup: Any,
+    images: Any,
+    codes: HostArray | None,
+    piece: Any,
+    number: int,
+    last: int,
+) -> None:
+    """Where every reader sends a piece's predicted labels."""
+    count_piece(counts, labels, target, mask, lookup, piece)
+    write_piece(codes, labels, target, mask, lookup, piece)
+    end_piece(counts, lookup[2], images, number, last)
+
+
 @kernel
 def _count_labels(
     counts: HostArray,
@@ -158,11 +214,13 @@ def _count_labels(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    images: Any,
+    codes: HostArray | None,
     width: int,
 ) -> None:
     for number in range(first, last):
         plane, row, start, stop = piece = _piece(target.shape, width, number)
-        count_piece(counts, preds[plane, row, start:stop], target, mask, lookup, piece)
+        _take(counts, preds[plane, row, start:stop], target, mask, lookup, images, codes, piece, number, last)
 
 
 @kernel
@@ -174,6 +232,8 @@ def _count_scores(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    images: Any,
+    codes: HostArray | None,
     width: int,
     threshold: float,
 ) -> None:
@@ -181,7 +241,44 @@ def _count_scores(
     for number in range(first, last):
         plane, row, start, stop = piece = _piece(target.shape, width, number)
         predict(scores[plane, row, start:stop], threshold, labels, best)
-        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
+
+
+@kernel
+def _count_thresholded(
+    counts: HostArray,
+    first: int,
+    last: int,
+    scores: HostArray,
+    target: HostArray,
+    mask: None,
+    lookup: Any,
+    images: Any,
+    codes: None,
+    width: int,
+    threshold: float,
+) -> None:
+    labels, best = scratch(1, PIECE, np.float32)[0], scratch(1, PIECE, scores)[0]
+    for number in range(first, last):
+        plane, row, start, stop = piece = _piece(target.shape, width, number)
+        if not count_binary(
+            counts, scores[plane, row, start:stop, 0], threshold, target[plane, row, start:stop], lookup
+        ):
+            predict(scores[plane, row, start:stop], threshold, labels, best)
+            count_piece(counts, labels[: stop - start], target, None, lookup, piece)
+        end_piece(counts, lookup[2], images, number, last)
+
+
+@inlined
+def _stretch_row(scores: HostArray, plane: int, source: int, depths: Any, taps: Any, stretched: HostArray) -> None:
+    before, after, weight = taps
+    if depths is None:
+        stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
+    else:
+        image, z = divmod(plane, len(depths[0]))
+        stretch(scores[image, :, depths[0][z], source], before, after, weight, stretched[source % 2])
+        stretch(scores[image, :, depths[1][z], source], before, after, weight, stretched[2])
+        blend_in(stretched[source % 2], stretched[2], depths[2][z], len(weight))
 
 
 @kernel
@@ -193,8 +290,11 @@ def _count_bilinear(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    images: Any,
+    codes: HostArray | None,
     width: int,
     threshold: float,
+    depths: Any,
     rows: Any,
     columns: Any,
     stretched: HostArray,
@@ -205,12 +305,12 @@ def _count_bilinear(
     for number in range(first, last):
         plane, row, start, stop = piece = _piece(target.shape, width, number)
         above, below = rows[0][row], rows[1][row]
-        before, after, weight = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
+        taps = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
         for source in range(max(above, newest + 1) if row else above, below + 1):
-            stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
+            _stretch_row(scores, plane, source, depths, taps, stretched)
         newest = below
         predict_between(stretched[above % 2], stretched[below % 2], rows[2][row], threshold, labels[: stop - start])
-        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
 
 
 @kernel
@@ -222,6 +322,8 @@ def _count_nearest(
     target: HostArray,
     mask: HostArray | None,
     lookup: Any,
+    images: Any,
+    codes: HostArray | None,
     width: int,
     sources: Any,
 ) -> None:
@@ -235,7 +337,7 @@ def _count_nearest(
             source, columns = preds[wanted[0], wanted[1]], sources[2][start:stop]
             for x in range(stop - start):
                 labels[x] = element(source, element(columns, x))
-        count_piece(counts, labels[: stop - start], target, mask, lookup, piece)
+        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
 
 
 @kernel

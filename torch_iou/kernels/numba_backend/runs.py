@@ -10,7 +10,7 @@ from ..arrays import HostArray
 from ..bad_values import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES
 from .compiling import helper, inlined
 from .extremes import note_extremes
-from .label_blocks import BLOCK, run_ends, same_as, span_cells
+from .label_blocks import BLOCK, above, run_ends, same_as, span_cells, zeros_and_ones
 from .memory import count_bits, element, look_ahead, lowest_bit, scratch, whole_number
 
 PIECE = 4096  # pixels: their runs, labels and best scores stay in the first-level cache
@@ -20,7 +20,7 @@ _MANY_RUNS = 24  # in a block: from here on, looking up each run is the slower w
 
 
 @inlined
-def _codes(preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int) -> tuple[int, int]:
+def codes_at(preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int) -> tuple[int, int]:
     row, column = _look_up(element(target, x), tables[1]), _look_up(element(preds, x), tables[0])
     if mask is not None:
         row = row if element(mask, x) else tables[2]
@@ -38,7 +38,7 @@ def _add(
     counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int, amount: int
 ) -> int:
     """Count `amount` pixels like pixel x. The result is negative if either code is "unknown"."""
-    row, column = _codes(preds, target, mask, tables, x)
+    row, column = codes_at(preds, target, mask, tables, x)
     counts[np.uint64(EXTREMES + row * (tables[2] + 2) + column)] += amount
     return tables[2] - max(row, column)
 
@@ -109,11 +109,32 @@ def _count_noise(
 @helper
 def _note_unknown(counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any) -> None:
     for x in range(len(target)):
-        row, column = _codes(preds, target, mask, tables, x)
+        row, column = codes_at(preds, target, mask, tables, x)
         if row > tables[2]:
             note_extremes(counts, BAD_TARGET_LABEL, float(element(target, x)))
         elif row < tables[2] < column:
             note_extremes(counts, BAD_PRED_LABEL, float(element(preds, x)))
+
+
+@helper
+def count_binary(counts: HostArray, scores: HostArray, threshold: float, target: HostArray, tables: Any) -> bool:
+    """Count a row of thresholded scores, unless it holds a NaN or a target other than 0 and 1."""
+    both = guessed = true = 0
+    for start in range(0, len(target), BLOCK):
+        look_ahead(scores, start, BLOCK)
+        look_ahead(target, start, BLOCK)
+        (high, nan), (zeros, ones) = above(scores, start, threshold), zeros_and_ones(target, start)
+        if nan | ~(zeros | ones):
+            return False
+        high &= _ALL >> np.uint64(max(0, start + BLOCK - len(target)))
+        both, guessed, true = both + count_bits(high & ones), guessed + count_bits(high), true + count_bits(ones)
+    rows, columns = (_look_up(0, tables[1]), _look_up(1, tables[1])), (_look_up(0, tables[0]), _look_up(1, tables[0]))
+    if max(rows[0], rows[1], columns[0], columns[1]) > tables[2]:
+        return False
+    amounts = len(target) - guessed - true + both, guessed - both, true - both, both
+    for cell in range(4):
+        counts[EXTREMES + rows[cell >> 1] * (tables[2] + 2) + columns[cell & 1]] += amounts[cell]
+    return True
 
 
 @inlined

@@ -133,6 +133,15 @@ def stretch(scores: HostArray, before: HostArray, after: HostArray, weight: Host
                 stretched[channel, at] = left_score * (np.float32(1) - weight[at]) + right_score * weight[at]
 
 
+@helper
+def blend_in(stretched: HostArray, other: HostArray, weight: Any, width: int) -> None:
+    """Move a stretched row [C, W] `weight` of the way to another."""
+    rest = np.float32(1) - weight
+    for channel in range(len(stretched)):
+        for x in range(0, width, LANES):
+            store(stretched, (channel, x), load(stretched, (channel, x)) * rest + load(other, (channel, x)) * weight)
+
+
 @inlined
 def _finite(score: Any) -> Any:
     return simd.minimum(LARGEST_SCORE, simd.maximum(-LARGEST_SCORE, score))

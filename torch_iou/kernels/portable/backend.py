@@ -10,8 +10,10 @@ from .. import numpy_ops
 from ..api import ArrayOps, HostKernels
 from ..arrays import ArrayT, HostArray
 from ..box_spec import Boxes, MatchRules, OverlapRequest
-from ..pixel_spec import LabelTables, PredictionRule
+from ..pixel_spec import ImageRules, LabelTables, PredictionRule
 from . import matching, merging, overlaps, pixels, sweep
+from .images import count_images
+from .one_hot import hot_channels
 
 
 def _first_copy(counts: ArrayT) -> ArrayT:
@@ -38,6 +40,22 @@ class PortableKernels(Generic[ArrayT]):
     ) -> None:
         with self._writing(counts) as batch:
             pixels.count_pixels(self._xp, batch, preds, target, mask, tables, rule)
+
+    def count_images(
+        self,
+        counts: ArrayT,
+        preds: ArrayT,
+        target: ArrayT,
+        mask: ArrayT | None,
+        tables: LabelTables[ArrayT],
+        rule: PredictionRule,
+        images: ImageRules[ArrayT],
+    ) -> ArrayT:
+        with self._writing(counts) as batch:
+            return count_images(self._xp, batch, preds, target, mask, tables, rule, images)
+
+    def hot_channels(self, values: ArrayT, ignored: tuple[int, ...]) -> ArrayT:
+        return hot_channels(self._xp, values, ignored)
 
     def box_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: OverlapRequest) -> ArrayT:
         with numpy_ops.quietly():

@@ -102,16 +102,19 @@ def _predict(xp: ArrayOps[ArrayT], preds: ArrayT, shape: tuple[int, ...], block:
 def _upsample(
     xp: ArrayOps[ArrayT], scores: ArrayT, shape: tuple[int, ...], block: Block, align_corners: bool
 ) -> ArrayT:
-    rows, columns = (
-        Taps(*(part[block[axis]] for part in linear_taps(scores.shape[axis + 1], shape[axis], align_corners)))
-        for axis in (1, 2)
-    )
-    top, bottom = int(rows.before[0]), int(rows.after[-1])
-    band = xp.astype(xp.widen(scores[:, :, top : bottom + 1]), "float32")
-    wide = _blend(xp, xp.clip(band, -LARGEST_SCORE, LARGEST_SCORE), columns, 3)
-    return _blend(xp, wide, Taps(rows.before - top, rows.after - top, rows.weight[:, None]), 2)
-
-
-def _blend(xp: ArrayOps[ArrayT], scores: ArrayT, taps: Taps, axis: int) -> ArrayT:
-    weight = xp.from_host(taps.weight, scores)
-    return xp.take(scores, taps.before, axis) * (1 - weight) + xp.take(scores, taps.after, axis) * weight
+    """Blend across, then in depth, then down, as every backend does."""
+    axes = list(range(2, scores.ndim))
+    taps = {
+        axis: Taps(*(part[block[axis - 1]] for part in linear_taps(scores.shape[axis], shape[axis - 1], align_corners)))
+        for axis in axes
+    }
+    window = [slice(int(each.before[0]), int(each.after[-1]) + 1) for each in taps.values()]
+    values = xp.astype(xp.widen(scores[(slice(None), slice(None), *window)]), "float32")
+    values = xp.clip(values, -LARGEST_SCORE, LARGEST_SCORE)
+    for axis in (axes[-1], *axes[:-1]):
+        before, after, shares = taps[axis]
+        weight = xp.from_host(shares.reshape(-1, *(1,) * (axes[-1] - axis)), values)
+        values = (
+            xp.take(values, before - before[0], axis) * (1 - weight) + xp.take(values, after - before[0], axis) * weight
+        )
+    return values

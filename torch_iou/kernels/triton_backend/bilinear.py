@@ -8,7 +8,7 @@ from ..pixel_spec import PredictionRule
 from ..portable.resizing import source_step
 from .launching import Launch, kernel
 from .ops import widen
-from .runs import count_tile
+from .runs import count_tile, counts_of_image
 from .scores import challenge, verdict
 from .shared import pixel_spec
 
@@ -23,10 +23,18 @@ def _rows_at_once(scale: float) -> int:
 def bilinear_launch(
     scores: Tensor, target: Tensor, mask: Tensor | None, rule: PredictionRule, tally: tuple[object, ...]
 ) -> Launch:
-    batch, channels, source_height, source_width = scores.shape
-    _, height, width = target.shape
+    batch, channels, *source_depth, source_height, source_width = scores.shape
+    _, *depth, height, width = target.shape
+    score_steps, target_steps, mask_steps = (
+        list(side.stride()) for side in (scores, target, target if mask is None else mask)
+    )
+    volume = None
+    if depth:  # each slice is like an image, whose scores are blended from two
+        step = source_step(source_depth[0], depth[0], rule.align_corners)
+        volume = source_depth[0], depth[0], step, score_steps.pop(2), target_steps.pop(1), mask_steps.pop(1)
+        batch *= depth[0]
     steps = (source_step(*sizes, rule.align_corners) for sizes in ((source_height, height), (source_width, width)))
-    strides = *scores.stride(), *target.stride(), *(target if mask is None else mask).stride()
+    strides = *score_steps, *target_steps, *mask_steps, volume
     sizes = source_height, source_width, height, width
     constants = (
         channels,
@@ -72,6 +80,15 @@ def _blend(left: tl.tensor, right: tl.tensor, weight: tl.tensor) -> tl.tensor:
     return a * (1 - weight) + b * weight
 
 
+@triton.jit
+def _blend_row(left: tl.tensor, right: tl.tensor, weight: tl.tensor, behind: tl.tuple) -> tl.tensor:
+    """In a volume, `behind` is the offset and the weight of the next slice."""
+    score = _blend(left, right, weight)
+    if behind is not None:
+        score = score * (1 - behind[1]) + _blend(left + behind[0], right + behind[0], weight) * behind[1]
+    return score
+
+
 _SIZES = "source_height source_width height width copies classes"
 _STRIDES = "score_image score_channel score_y score_x target_image target_y target_x mask_image mask_y mask_x"
 
@@ -97,6 +114,7 @@ def _count_bilinear(
     mask_image: tl.tensor,
     mask_y: tl.tensor,
     mask_x: tl.tensor,
+    volume: tl.tuple,
     CHANNELS: tl.constexpr,
     THRESHOLD: tl.constexpr,
     ALIGN_CORNERS: tl.constexpr,
@@ -109,6 +127,7 @@ def _count_bilinear(
     pred_lookup: tl.tuple,
     target_lookup: tl.tuple,
     BINS: tl.constexpr,
+    BY_IMAGE: tl.constexpr,
 ) -> None:
     """A program takes `COLUMNS` columns of all the output rows whose upper tap is one source row."""
     half: tl.constexpr = 0.0 if ALIGN_CORNERS else 0.5
@@ -119,6 +138,18 @@ def _count_bilinear(
     left, across = _taps(x, width_step, source_width, half)
     right = tl.minimum(left + 1, source_width - 1).to(tl.int64) * score_x
     left = left.to(tl.int64) * score_x
+    behind = None
+    if volume is not None:
+        source_depth, depth, depth_step, score_z, target_z, mask_z = volume
+        image, z = image // depth, image % depth
+        front, deep = _taps(z, depth_step, source_depth, half)
+        behind = (front + 1 < source_depth).to(tl.int64) * score_z, deep
+        scores += front.to(tl.int64) * score_z
+        target += z * target_z
+        if mask is not None:
+            mask += z * mask_z
+    if BY_IMAGE:
+        counts = counts_of_image(counts, copies, classes, image)
     scores += image * score_image
     upper = scores + above.to(tl.int64) * score_y
     lower = scores + tl.minimum(above + 1, source_height - 1).to(tl.int64) * score_y
@@ -132,7 +163,8 @@ def _count_bilinear(
         label = tl.zeros(best.shape, tl.int32)
         taps = upper + left, upper + right, lower + left, lower + right
         for channel in tl.range(CHANNELS, loop_unroll_factor=UNROLL):
-            score = _blend(taps[0], taps[1], across) * (1 - down) + _blend(taps[2], taps[3], across) * down
+            score = _blend_row(taps[0], taps[1], across, behind) * (1 - down)
+            score += _blend_row(taps[2], taps[3], across, behind) * down
             best, label = challenge(best, label, score, channel)
             taps = taps[0] + score_channel, taps[1] + score_channel, taps[2] + score_channel, taps[3] + score_channel
         y, wide_x = y.to(tl.int64), x.to(tl.int64)

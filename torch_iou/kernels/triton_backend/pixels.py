@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import triton
@@ -10,13 +10,13 @@ import triton.language as tl
 from torch import Tensor
 
 from ..arrays import Shape
-from ..axes import channels_last, fold_axes
+from ..axes import channels_last, fold_axes, fold_images
 from ..pixel_spec import LabelTables, PredictionRule
 from ..portable.resizing import source_step
 from .bilinear import bilinear_launch
 from .launching import Launch, kernel, run
 from .ops import widen
-from .runs import count_tile, tally_arguments
+from .runs import count_tile, counts_of_image, tally_arguments
 from .scores import predict_interleaved, predict_planes
 
 
@@ -43,11 +43,21 @@ def count_pixels(
     tables: LabelTables[Tensor],
     rule: PredictionRule,
 ) -> None:
+    run(counts.device, *pixel_launches(counts, preds, target, mask, tables, rule))
+
+
+def pixel_launches(
+    counts: Tensor,
+    preds: Tensor,
+    target: Tensor,
+    mask: Tensor | None,
+    tables: LabelTables[Tensor],
+    rule: PredictionRule,
+) -> Iterable[Launch]:
     tally = tally_arguments(counts, tables)
     if rule.resize == "bilinear":
-        run(counts.device, bilinear_launch(preds, target, mask, rule, tally))
-    else:
-        run(counts.device, *_launches(preds, target, mask, rule, tally))
+        return [bilinear_launch(preds, target, mask, rule, tally)]
+    return _launches(preds, target, mask, rule, tally)
 
 
 def _launches(
@@ -59,7 +69,7 @@ def _launches(
     channels, channel_stride = (pred_shape[1], pred_strides[1]) if rule.scores else (0, 0)
     first = 2 if rule.scores else 1
     strides = pred_strides[:1] + pred_strides[first:], target.stride(), (target if mask is None else mask).stride()
-    nearest = None
+    nearest, by_image = None, tally[-1]
     if rule.resize:
         gap = 4 - target.ndim
         shape: Shape = (target.shape[0], *(1,) * gap, *target.shape[1:])
@@ -67,7 +77,12 @@ def _launches(
         pairs = zip((*(1,) * gap, *pred_shape[first:]), shape[1:], strict=True)
         nearest = tuple((source, source_step(source, size)) for source, size in pairs)
     else:
-        order, shape, folded = fold_axes(target.shape, strides, 4)
+        order, shape, folded = (fold_images if by_image else fold_axes)(target.shape, strides, 4)
+    if len(shape) > 4 and by_image:
+        yield from _launches(
+            preds.contiguous(), target.contiguous(), None if mask is None else mask.contiguous(), rule, tally
+        )
+        return
     if len(shape) > 4:
         preds = preds.permute(channels_last(order) if rule.scores else order)
         preds = preds.reshape(*shape, *preds.shape[target.ndim :])
@@ -79,11 +94,11 @@ def _launches(
         return
 
     pixels, warps, sharers, unroll = _tile(channels, channel_stride == 1, preds.itemsize)
-    rows, width = math.prod(shape[:3]), shape[3]
+    images, rows, width = (shape[0], shape[1] * shape[2], shape[3]) if by_image else (1, math.prod(shape[:3]), shape[3])
     columns = pixels if rows == 1 or width >= 8 * pixels else min(pixels, 128)
     constants = channels, rule.threshold, sharers, unroll, pixels // columns, columns, min(pixels, 32 * warps)
     arguments = preds, target, mask, rows, *shape[1:], *folded, channel_stride, nearest, *constants, *tally
-    yield Launch(_count_pixels, -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
+    yield Launch(_count_pixels, images * -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
 
 
 @triton.jit
@@ -123,9 +138,14 @@ def _count_pixels(
     pred_lookup: tl.tuple,
     target_lookup: tl.tuple,
     BINS: tl.constexpr,
+    BY_IMAGE: tl.constexpr,
 ) -> None:
     program = tl.program_id(0).to(tl.uint32)
     tiles_across = ((tl.cast(width, tl.int64) + COLUMNS - 1) // COLUMNS).to(tl.uint32)
+    if BY_IMAGE:  # `rows` are those of one image, so that no tile holds two
+        tiles = tiles_across * tl.cdiv(rows, ROWS).to(tl.uint32)
+        own_image, program = (program // tiles).to(tl.int64), program % tiles
+        counts = counts_of_image(counts, copies, classes, own_image)
     # Offsets pass 2^31 on large inputs.
     row = (program // tiles_across).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     start = (program % tiles_across).to(tl.int64) * COLUMNS
@@ -138,6 +158,8 @@ def _count_pixels(
         (row // height % depth).to(tl.int64),
         (row % height).to(tl.int64),
     )
+    if BY_IMAGE:
+        image += own_image
 
     true = widen(tl.load(target + _offset(target_strides, image, z, y, x), inside, other=0))
     counted = None if mask is None else tl.load(mask + _offset(mask_strides, image, z, y, x), inside, other=0)

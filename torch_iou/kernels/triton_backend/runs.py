@@ -12,12 +12,17 @@ _MOST_BINS = 64
 
 
 def tally_arguments(counts: Tensor, tables: LabelTables[Tensor]) -> tuple[object, ...]:
-    """The last arguments of a kernel that calls `count_tile`."""
+    """The last arguments of a kernel that calls `count_tile`. `counts` is [copies, size], or that for each image."""
     preds, target, classes = tables
     cells = (classes + 2) ** 2
     bins = 1 << (cells - 1).bit_length() if cells <= _MOST_BINS else 0
     lookups = [(lookup.table, lookup.low, lookup.table.shape[0] - 1) for lookup in (preds, target)]
-    return counts, counts.shape[0], classes, *lookups, bins
+    return counts, counts.shape[-2], classes, *lookups, bins, counts.ndim == 3
+
+
+@triton.jit
+def counts_of_image(counts: tl.tensor, copies: tl.tensor, classes: tl.tensor, image: tl.tensor) -> tl.tensor:
+    return counts + image * copies * (bad_values.EXTREMES + (classes + 2) * (classes + 2))
 
 
 @triton.jit
