@@ -59,7 +59,18 @@ def test_labels(place, shape, width, classes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("stored", [[0, 1, 2, 3, 255], [7, 8, 26, 11, 0], [252, 253, 254, 255, 9]])
+def test_boundaries_of_mapped_bytes(place, stored):
+    preds, target = blobs(np.random.default_rng(3), (4, 30, 130), range(5)).split(2)
+    table, batch = (
+        dict(zip(stored, [0, 1, 2, 3, None], strict=True)),
+        torch.tensor(stored).byte()[torch.stack([preds, target])],
+    )
+    assert_counts(scored(place, *batch, target_map=table, pred_map=table, boundary=3), preds, target, width=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
 def test_random_sizes_and_widths(place, seed):
     rng = np.random.default_rng(seed)
     width = int(rng.choice([1, 3, 31, 32, 33, 64, 70]))

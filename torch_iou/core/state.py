@@ -44,7 +44,7 @@ class State:
             maxed = self._parts.maxed
             own[:maxed] = np.maximum(own[:maxed] - counts[:maxed], 0)  # the rise of each maximum
             rows = {name: without_padding(each) for name, each in batch.items()}
-            list(map(operator.call, (counts.__iadd__, self._batches.append), (own, (workspace, rows))))
+            list(map(operator.call, (counts.__iadd__, self._batches.append), (own, (workspace, rows))))  # type: ignore[arg-type]
             return
         if self._parts.size:
             workspace.kernels.add_counts(counts, own, self._parts.maxed)

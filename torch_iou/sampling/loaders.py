@@ -63,7 +63,7 @@ def exact_epoch(loader: Any, stack: ExitStack, with_indices: bool) -> Epoch:
     elif is_prepared:
         own, spare = _dealt(inner, outer)
     else:
-        source, batches = listed_batches(loader) if with_indices else (None, None)
+        source, batches = listed_batches(loader if with_indices else None)
         if batches is not None and is_steerable(source):  # it may not give the same order twice
             stack.enter_context(yielding(source, batches))
         return Epoch(_marked(loader, math.inf, batches or []), _length(loader))

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...kernels import numpy_ops
 from ...kernels.arrays import ArrayT, HostArray, Shape
 from ...kernels.bad_values import EXTREMES
 from ...kernels.pixel_spec import NO_CHANNEL, NOT_BINARY
@@ -64,10 +65,10 @@ def as_labels(
     given = f"preds has shape {list(preds.shape)} and target has shape {list(target.shape)}"
     dtype_name(target.dtype)
     is_float = "float" in dtype_name(preds.dtype)
-    has_channels = preds.ndim == target.ndim > 1 and (preds.shape[1] > 1 or options.num_classes == 1)
-    sides = [(target, options.target_map), *([(preds, options.labels.moves_preds)] if has_channels else [])]
-    for side, is_mapped in sides:
-        if side.ndim < 2 or not (side.shape[1] == options.num_classes or (is_mapped and 0 < side.shape[1] < 1 << 15)):
+    has_channels: bool = preds.ndim == target.ndim > 1 and (preds.shape[1] > 1 or options.num_classes == 1)
+    sides: list[tuple[Shape, object]] = [(target.shape, options.target_map), (preds.shape, options.labels.moves_preds)]
+    for shape, is_mapped in sides[: 1 + has_channels]:
+        if len(shape) < 2 or not (shape[1] == options.num_classes or (is_mapped and 0 < shape[1] < 1 << 15)):
             raise ValueError(
                 f"{given}. With one_hot=True, masks are [B, C, ...] with num_classes={options.num_classes} channels "
                 "on axis 1. If the background has no channel, or classes overlap, use MultilabelIoU."
@@ -75,9 +76,7 @@ def as_labels(
     ignored = tuple(value for value in options.labels.ignored if value not in (0, 1))
     true = _hot_channels(workspace, target, ignored)[:, None]
     is_blended = options.resize == "bilinear" and preds.shape[2:] != target.shape[2:]
-    if not has_channels or (
-        is_float and (is_blended or options.threshold is not None or _are_scores(workspace, preds))
-    ):
+    if not has_channels or (is_float and (is_blended or options.threshold is not None or _are_scores(preds))):
         return preds, true
     if not is_float or 0 in preds.shape:
         return _hot_channels(workspace, preds, ignored), true
@@ -94,9 +93,9 @@ def _hot_channels(workspace: Workspace[ArrayT], values: ArrayT, ignored: tuple[i
     return labels.reshape(batch, *size)
 
 
-def _are_scores(workspace: Workspace[ArrayT], preds: ArrayT) -> bool:
+def _are_scores(preds: object) -> bool:
     """Whether each image's first pixel shows it, where looking costs no wait."""
     if not isinstance(preds, np.ndarray) or not preds.size:
         return False
-    corner = workspace.xp.widen(preds[(slice(None), slice(None), *(0,) * (preds.ndim - 2))])
+    corner = numpy_ops.widen(preds[:, :, *(0,) * (preds.ndim - 2)])
     return bool(((corner != 0) & (corner != 1)).any(1).all())

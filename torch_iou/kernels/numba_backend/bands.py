@@ -1,4 +1,4 @@
-"""Counting the pixels near the edges of classes, with a bit for each pixel. One band serves all classes.
+"""Finding the pixels far from the edges of classes, with a bit for each pixel. One band serves all classes.
 
 A plane of bits has its rows end to end, and is widened by doubling shifts. What spills from one row into the next
 lands within the band at the image's edge.
@@ -18,58 +18,57 @@ _ONE = np.uint64(1)
 _ALL = np.uint64(2**BLOCK - 1)
 
 
-class BandCounter:
+class Interiors:
     """The buffers for images of one size. The caller writes each image's `codes`."""
 
     def __init__(self, shape: Shape, classes: int, band_width: int) -> None:
         height, self._columns = shape
         self._band_width = min(band_width, min(shape) // 2 + 1)  # from here on, all is band
         words = -(-self._columns // BLOCK)
-        dtype = np.uint8 if classes + 2 <= 255 else np.uint16
+        dtype = np.uint8 if classes + 2 <= 256 else np.uint16
         self.codes = np.empty((2, height, (words + 1) * BLOCK), dtype)
-        self.codes[:, :, self._columns :] = np.iinfo(dtype).max  # unlike any code, so the image's edge is a change
-        self._planes = np.empty((5, height * words + 3 * (self._band_width // BLOCK) + _MARGIN), np.uint64)
+        self._planes = np.empty((4, height * words + 3 * (self._band_width // BLOCK) + _MARGIN), np.uint64)
 
-    def count(self, totals: HostArray) -> None:
-        """Add to [3 * C]: each class's pixels in both bands, in the target's, and in the prediction's."""
-        _count_bands(totals, self.codes, self._columns, self._band_width, self._planes)
+    def subtract(self, totals: HostArray) -> None:
+        """Take from [3 * C] each class's right pixels that lie outside either band, and each side's outside its own."""
+        _subtract_interiors(totals, self.codes, self._columns, self._band_width, self._planes)
 
 
 @kernel
-def _count_bands(totals: HostArray, codes: HostArray, columns: int, width: int, planes: HostArray) -> None:
+def _subtract_interiors(totals: HostArray, codes: HostArray, columns: int, width: int, planes: HostArray) -> None:
+    """Interiors have far fewer runs than bands, since both sides' ragged edges lie in the bands."""
     height, words, classes = codes.shape[1], codes.shape[2] // BLOCK - 1, len(totals) // 3
-    changes = planes[0]  # where either side differs from the pixel to its right
-    changes[:] = 0
     for side in range(2):
-        _find_band(codes[side], columns, width, changes, planes[1], planes[3 + side], planes[2])
-    guessed_band, true_band = planes[3], planes[4]
-    for y in range(height):
-        is_inner = width <= y < height - width
+        _find_band(codes[side], columns, width, planes[2], planes[side], planes[3])
+    for y in range(width, height - width):
+        guessed, true = codes[0, y], codes[1, y]
         for word in range(words):
-            in_guessed = in_true = _ALL
-            if is_inner:
-                in_guessed, in_true = guessed_band[(y - width) * words + word], true_band[(y - width) * words + word]
-            left = (in_guessed | in_true) & (_ALL >> np.uint64(max(0, (word + 1) * BLOCK - columns)))
-            while left:
-                first = lowest_bit(left)
-                ends = changes[y * words + word] & (_ALL << np.uint64(first))
-                run = left & (ends ^ (ends - _ONE))
-                left ^= run
-                guessed, true = (
-                    element(codes, (0, y, word * BLOCK + first)),
-                    element(codes, (1, y, word * BLOCK + first)),
+            at = np.uint64((y - width) * words + word)
+            inside_guessed, inside_true = ~planes[0, at], ~planes[1, at]
+            if inside_guessed | inside_true:
+                agree = ~differs(guessed, word * BLOCK, true, word * BLOCK)
+                _subtract_runs(totals, classes, true, word * BLOCK, inside_true, agree, classes)
+                _subtract_runs(
+                    totals, classes, guessed, word * BLOCK, inside_guessed, agree & ~inside_true, 2 * classes
                 )
-                if true < classes:
-                    totals[np.uint64(true)] += count_bits(run & in_true & in_guessed) * (true == guessed)
-                    totals[np.uint64(classes + true)] += count_bits(run & in_true)
-                if guessed < classes:
-                    totals[np.uint64(2 * classes + guessed)] += count_bits(run & in_guessed)
+
+
+@inlined
+def _subtract_runs(
+    totals: HostArray, classes: int, codes: HostArray, start: int, inside: np.uint64, right: np.uint64, side: int
+) -> None:
+    """Neighbours in an interior are of one class."""
+    while inside:
+        code = element(codes, start + lowest_bit(inside))
+        rest = inside & ((inside | (inside - _ONE)) + _ONE)
+        if code < classes:
+            totals[np.uint64(code)] -= count_bits((inside ^ rest) & right)
+            totals[np.uint64(side + code)] -= count_bits(inside ^ rest)
+        inside = rest
 
 
 @helper
-def _find_band(
-    codes: HostArray, columns: int, width: int, changes: HostArray, down: HostArray, bits: HostArray, spare: HostArray
-) -> None:
+def _find_band(codes: HostArray, columns: int, width: int, down: HostArray, bits: HostArray, spare: HostArray) -> None:
     """Into `bits`, from row `width` on. A square is uniform if each of its rows is, and its middle column."""
     height, words = codes.shape[0], codes.shape[1] // BLOCK - 1
     lead = width // BLOCK + 1  # words, which stand for the first row's left edge
@@ -79,11 +78,9 @@ def _find_band(
         row, below = codes[y], codes[min(y + 1, height - 1)]
         for word in range(words):
             at = np.uint64(y * words + word)
-            across = differs(row, word * BLOCK, row, word * BLOCK + 1)
-            changes[at] |= across
             down[at] = differs(row, word * BLOCK, below, word * BLOCK)
-            bits[at + np.uint64(lead)] = across
-        bits[lead + (y + 1) * words - 1] |= _ALL << np.uint64((columns - 1) % BLOCK)  # the next row's left edge
+            bits[at + np.uint64(lead)] = differs(row, word * BLOCK, row, word * BLOCK + 1)
+        bits[lead + (y + 1) * words - 1] |= _ALL << np.uint64((columns - 1) % BLOCK)  # the edges of two rows
     _any_of_next(bits, spare, 1, 2 * width)
     _or_shifted(bits, bits, words * BLOCK, spare)  # a row and the next
     _or_shifted(down, spare, lead * BLOCK - width, bits)

@@ -10,7 +10,7 @@ from ..bad_values import EXTREMES
 from ..pixel_spec import ImageRules, LabelTables, PredictionRule
 from ..portable.merging import fold_copies
 from ..threads import share_out, thread_limit
-from .bands import BandCounter
+from .bands import Interiors
 from .pixels import Outputs, count_pixels
 from .sharing import add_counts
 
@@ -35,16 +35,17 @@ def count_images(
     else:
         threads = max(1, min(thread_limit(), len(target), target.size // max(_PIXELS_PER_THREAD, size)))
         private = np.zeros((threads, size + (len(target) + 1) * width), np.int64)
-        counters = [BandCounter(target.shape[1:], classes, images.band_width) for _ in private]
+        interiors = [Interiors(target.shape[1:], classes, images.band_width) for _ in private]
 
         def count(thread: int, first: int, stop: int) -> None:
             for index in range(first, stop):
-                image, outputs = slice(index, index + 1), Outputs(members, size, index, 1, counters[thread].codes)
+                image, outputs = slice(index, index + 1), Outputs(members, size, index, 1, interiors[thread].codes)
                 batch = preds[image], target[image], None if mask is None else mask[image]
                 count_pixels(private[thread], *batch, tables, rule, outputs._replace(alone=threads > 1))
-                counters[thread].count(private[thread, size - 3 * classes : size])
+                interiors[thread].subtract(private[thread, size - 3 * classes : size])
 
         share_out(count, len(target), threads)
         work = fold_copies(numpy_ops, private, EXTREMES)
+        work[size - 3 * classes : size] += work[size : size + 3 * classes]  # a band is all but the interior
     add_counts(counts, work[:size], EXTREMES)
     return work[size + width :].reshape(-1, width)

@@ -55,19 +55,8 @@ def differs(typing: Any, array: Any, start: Any, other: Any, other_start: Any) -
 
 
 @intrinsic
-def fill(typing: Any, array: Any, start: Any, value: Any) -> Any:
-    """Write one code to a block of a narrow integer array, or to as much of it as there is."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        row = Row(context, builder, signature.args, values)
-        row.write(splat(builder, builder.trunc(values[2], row.element), BLOCK))
-
-    return types.none(array, start, types.int64), lower
-
-
-@intrinsic
 def fill_where(typing: Any, array: Any, start: Any, value: Any, bits: Any) -> Any:
-    """`fill`, but only where a bit is set."""
+    """Write one value to a block of a narrow integer array, where a bit is set."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         row = Row(context, builder, signature.args, values)
@@ -120,6 +109,48 @@ def _whole_numbers(context: Any, builder: Any, block: Any, dtype: Any) -> tuple[
     return builder.trunc(block, _CODES), builder.icmp_unsigned("<", block, block.type(1 << 31))
 
 
+def _lanes(builder: Any, value: Any) -> Any:
+    return splat(builder, builder.trunc(value, INT32), BLOCK)
+
+
+def _in_span(context: Any, builder: Any, block: Any, dtype: Any, lookup: Any) -> tuple[Any, Any]:
+    """The codes by arithmetic, and for which elements that is right."""
+    span, span_value, span_code = (_lanes(builder, each) for each in cgutils.unpack_tuple(builder, lookup)[2:])
+    numbers, exact = _whole_numbers(context, builder, block, dtype)
+    steps = builder.sub(numbers, span_value)
+    return builder.add(steps, span_code), builder.and_(exact, builder.icmp_unsigned("<", steps, span))
+
+
+def _bytes_in_span(builder: Any, block: Any, lookup: Any) -> tuple[Any, Any]:
+    """`_in_span`, four times as wide. A span that bytes cannot hold counts as empty."""
+    span, span_value, span_code = cgutils.unpack_tuple(builder, lookup)[2:]
+    fits = builder.icmp_unsigned("<", builder.or_(span_value, builder.add(span_value, span)), INT64(256))
+    span, span_value, span_code = (
+        splat(builder, builder.trunc(each, block.type.element), BLOCK)
+        for each in (builder.select(fits, span, INT64(0)), span_value, span_code)
+    )
+    steps = builder.sub(block, span_value)
+    return builder.add(steps, span_code), builder.icmp_unsigned("<", steps, span)
+
+
+@intrinsic
+def span_codes(typing: Any, array: Any, start: Any, lookup: Any, other: Any, codes: Any) -> Any:
+    """Write a block's codes by arithmetic alone. Return which lie outside the span, and so got the code `other`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        block = Row(context, builder, signature.args, values).read(BLOCK)
+        row = Row(context, builder, (codes, start), (values[4], values[1]))
+        if array.dtype == codes.dtype == types.uint8:
+            found, known = _bytes_in_span(builder, block, values[2])
+        else:
+            found, known = _in_span(context, builder, block, array.dtype, values[2])
+        found = builder.trunc(found, ir.VectorType(row.element, BLOCK))
+        row.write(builder.select(known, found, splat(builder, builder.trunc(values[3], row.element), BLOCK)))
+        return builder.not_(builder.bitcast(known, INT64))
+
+    return types.uint64(array, start, lookup, types.int64, codes), lower
+
+
 @intrinsic
 def span_cells(typing: Any, preds: Any, target: Any, mask: Any, start: Any, tables: Any, cells: Any) -> Any:
     """Write each pixel's cell of the matrix to `cells`, by arithmetic alone.
@@ -131,24 +162,19 @@ def span_cells(typing: Any, preds: Any, target: Any, mask: Any, start: Any, tabl
         def block(side: int) -> Any:
             return Row(context, builder, (signature.args[side], start), (values[side], values[3])).read(BLOCK)
 
-        def lanes(value: Any) -> Any:
-            return splat(builder, builder.trunc(value, INT32), BLOCK)
-
         *lookups, num_classes = cgutils.unpack_tuple(builder, values[4])
         codes, known = [], []
         for side, lookup in enumerate(lookups):
-            span, span_value, span_code = map(lanes, cgutils.unpack_tuple(builder, lookup)[2:])
-            numbers, exact = _whole_numbers(context, builder, block(side), signature.args[side].dtype)
-            steps = builder.sub(numbers, span_value)
-            codes.append(builder.add(steps, span_code))
-            known.append(builder.and_(exact, builder.icmp_unsigned("<", steps, span)))
+            found = _in_span(context, builder, block(side), signature.args[side].dtype, lookup)
+            codes.append(found[0])
+            known.append(found[1])
         if mask != types.none:
             counted = block(2)
             codes[1] = builder.select(
-                builder.icmp_unsigned("!=", counted, counted.type(0)), codes[1], lanes(num_classes)
+                builder.icmp_unsigned("!=", counted, counted.type(0)), codes[1], _lanes(builder, num_classes)
             )
         direct = builder.and_(*known)
-        cell = builder.add(builder.mul(codes[1], lanes(builder.add(num_classes, INT64(2)))), codes[0])
+        cell = builder.add(builder.mul(codes[1], _lanes(builder, builder.add(num_classes, INT64(2)))), codes[0])
         Row(context, builder, (cells, types.intp), (values[5], INT64(0))).write(builder.select(direct, cell, _CODES(0)))
         return builder.not_(builder.bitcast(direct, INT64))
 

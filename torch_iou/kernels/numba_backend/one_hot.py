@@ -18,9 +18,9 @@ _BYTES_PER_THREAD = 1 << 21
 
 def hot_channels(values: HostArray, ignored: tuple[int, ...]) -> HostArray:
     values = values.view(FLOAT16) if values.dtype.char == "e" else values
-    labels, voids = np.empty(values.shape[::2], np.int16), np.array(ignored, np.float64)
+    labels, voids = np.empty((len(values), values.shape[2]), np.int16), np.array(ignored, np.float64)
     pieces, threads = (
-        len(labels) * -(-labels.shape[1] // PIECE),
+        len(labels) * -(-values.shape[2] // PIECE),
         min(thread_limit(), values.nbytes // _BYTES_PER_THREAD),
     )
     share_out(lambda _, first, last: _hot_channels(values, voids, labels, first, last), pieces, threads)
@@ -45,7 +45,8 @@ def _hot_channels(values: HostArray, ignored: HostArray, labels: HostArray, firs
                     fill_where(found, block * BLOCK, channel, ones)
                     several[block] |= seen[block] & ones
                     seen[block] |= ones
-                if others := ~(zeros | ones):
+                others = ~(zeros | ones)
+                if others:
                     odd[block] |= others
                     if len(ignored):
                         void[block] |= _ignored_among(row, block * BLOCK, others & ~void[block], ignored)

@@ -14,10 +14,11 @@ from ..axes import channels_last, fold_axes, fold_images
 from ..pixel_spec import LabelTables, PredictionRule
 from ..portable.merging import all_or_nothing
 from ..portable.resizing import linear_taps, nearest_sources
+from .codes import write_piece
 from .compiling import inlined, kernel
+from .image_rows import end_piece
 from .label_blocks import BLOCK
 from .memory import element, scratch
-from .outputs import end_piece, write_piece
 from .runs import PIECE, count_binary, count_piece
 from .scores import blend_in, predict, predict_between, stretch
 from .sharing import count_pieces
@@ -269,18 +270,6 @@ def _count_thresholded(
         end_piece(counts, lookup[2], images, number, last)
 
 
-@inlined
-def _stretch_row(scores: HostArray, plane: int, source: int, depths: Any, taps: Any, stretched: HostArray) -> None:
-    before, after, weight = taps
-    if depths is None:
-        stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
-    else:
-        image, z = divmod(plane, len(depths[0]))
-        stretch(scores[image, :, depths[0][z], source], before, after, weight, stretched[source % 2])
-        stretch(scores[image, :, depths[1][z], source], before, after, weight, stretched[2])
-        blend_in(stretched[source % 2], stretched[2], depths[2][z], len(weight))
-
-
 @kernel
 def _count_bilinear(
     counts: HostArray,
@@ -305,9 +294,15 @@ def _count_bilinear(
     for number in range(first, last):
         plane, row, start, stop = piece = _piece(target.shape, width, number)
         above, below = rows[0][row], rows[1][row]
-        taps = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
+        before, after, weight = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
         for source in range(max(above, newest + 1) if row else above, below + 1):
-            _stretch_row(scores, plane, source, depths, taps, stretched)
+            if depths is None:
+                stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
+            else:
+                image, z = divmod(plane, len(depths[0]))
+                stretch(scores[image, :, depths[0][z], source], before, after, weight, stretched[source % 2])
+                stretch(scores[image, :, depths[1][z], source], before, after, weight, stretched[2])
+                blend_in(stretched[source % 2], stretched[2], depths[2][z], stop - start)
         newest = below
         predict_between(stretched[above % 2], stretched[below % 2], rows[2][row], threshold, labels[: stop - start])
         _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)

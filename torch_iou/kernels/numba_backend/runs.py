@@ -20,15 +20,15 @@ _MANY_RUNS = 24  # in a block: from here on, looking up each run is the slower w
 
 
 @inlined
-def codes_at(preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int) -> tuple[int, int]:
-    row, column = _look_up(element(target, x), tables[1]), _look_up(element(preds, x), tables[0])
+def _codes(preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int) -> tuple[int, int]:
+    row, column = look_up(element(target, x), tables[1]), look_up(element(preds, x), tables[0])
     if mask is not None:
         row = row if element(mask, x) else tables[2]
     return row, column
 
 
 @inlined
-def _look_up(value: Any, lookup: Any) -> Any:
+def look_up(value: Any, lookup: Any) -> Any:
     table, low = lookup[0], lookup[1]
     return element(table, min(np.uint64(whole_number(value) - low), np.uint64(len(table) - 1)))
 
@@ -38,7 +38,7 @@ def _add(
     counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int, amount: int
 ) -> int:
     """Count `amount` pixels like pixel x. The result is negative if either code is "unknown"."""
-    row, column = codes_at(preds, target, mask, tables, x)
+    row, column = _codes(preds, target, mask, tables, x)
     counts[np.uint64(EXTREMES + row * (tables[2] + 2) + column)] += amount
     return tables[2] - max(row, column)
 
@@ -46,7 +46,8 @@ def _add(
 @helper
 def count_row(counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any) -> None:
     """Real masks are long runs, and only the last pixel of each is looked up. A row has at most `PIECE` pixels."""
-    ends = scratch(1, PIECE, np.uint32)[0]
+    lists = scratch(3, PIECE, np.uint32)
+    ends, cells, lengths = lists[0], lists[1], lists[2]
     unknown = 0
     start = 0
     while start < len(target):
@@ -66,10 +67,14 @@ def count_row(counts: HostArray, preds: HostArray, target: HostArray, mask: Host
                     bits &= bits - _ONE
             runs += found
             start += BLOCK
-        for run in range(runs):
+        for run in range(runs):  # apart from the adding, since some CPUs let no load pass a store of unknown address
             end = element(ends, run)
-            unknown |= _add(counts, preds, target, mask, tables, end, end - previous)
+            row, column = _codes(preds, target, mask, tables, end)
+            cells[run], lengths[run] = EXTREMES + row * (tables[2] + 2) + column, end - previous
+            unknown |= tables[2] - max(row, column)
             previous = end
+        for run in range(runs):
+            counts[cells[run]] += lengths[run]
         if start < len(target):
             stop = min(start + 4 * BLOCK, len(target) // BLOCK * BLOCK)  # noise seldom ends with the block
             unknown |= _count_noise(counts, preds, target, mask, tables, start, stop)
@@ -109,7 +114,7 @@ def _count_noise(
 @helper
 def _note_unknown(counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any) -> None:
     for x in range(len(target)):
-        row, column = codes_at(preds, target, mask, tables, x)
+        row, column = _codes(preds, target, mask, tables, x)
         if row > tables[2]:
             note_extremes(counts, BAD_TARGET_LABEL, float(element(target, x)))
         elif row < tables[2] < column:
@@ -128,7 +133,7 @@ def count_binary(counts: HostArray, scores: HostArray, threshold: float, target:
             return False
         high &= _ALL >> np.uint64(max(0, start + BLOCK - len(target)))
         both, guessed, true = both + count_bits(high & ones), guessed + count_bits(high), true + count_bits(ones)
-    rows, columns = (_look_up(0, tables[1]), _look_up(1, tables[1])), (_look_up(0, tables[0]), _look_up(1, tables[0]))
+    rows, columns = (look_up(0, tables[1]), look_up(1, tables[1])), (look_up(0, tables[0]), look_up(1, tables[0]))
     if max(rows[0], rows[1], columns[0], columns[1]) > tables[2]:
         return False
     amounts = len(target) - guessed - true + both, guessed - both, true - both, both

@@ -103,13 +103,14 @@ def _upsample(
     xp: ArrayOps[ArrayT], scores: ArrayT, shape: tuple[int, ...], block: Block, align_corners: bool
 ) -> ArrayT:
     """Blend across, then in depth, then down, as every backend does."""
-    axes = list(range(2, scores.ndim))
+    axes: list[int] = list(range(2, scores.ndim))
     taps = {
         axis: Taps(*(part[block[axis - 1]] for part in linear_taps(scores.shape[axis], shape[axis - 1], align_corners)))
         for axis in axes
     }
-    window = [slice(int(each.before[0]), int(each.after[-1]) + 1) for each in taps.values()]
-    values = xp.astype(xp.widen(scores[(slice(None), slice(None), *window)]), "float32")
+    spans = (slice(int(each.before[0]), int(each.after[-1]) + 1) for each in taps.values())
+    window: Block = (slice(None), slice(None), *spans)
+    values = xp.astype(xp.widen(scores[window]), "float32")
     values = xp.clip(values, -LARGEST_SCORE, LARGEST_SCORE)
     for axis in (axes[-1], *axes[:-1]):
         before, after, shares = taps[axis]
