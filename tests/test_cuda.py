@@ -69,6 +69,7 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             fake_cuda.launches.clear()
             assert metric(*batch).is_cuda
             most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
+            most = {"by image": 9, "mean by image": 1, "boundary": 1, "one-hot": 1, "channels": 1}.get(name, most)
             assert 3 <= len(fake_cuda.launches) <= most
 
 
@@ -96,7 +97,7 @@ def test_on_cuda_nothing_synchronises(name):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", ["labels", "scores", "bilinear", "aligned", "padded"])
+@pytest.mark.parametrize("name", ["labels", "scores", "bilinear", "one-hot", "channels", "aligned", "padded"])
 def test_on_cuda_a_graph_outlives_reset(name):
     metric, batch = device_updates("cuda", "auto")[name]
     metric.update(*batch)

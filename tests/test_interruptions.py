@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU
+from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU
 
 from .support import scenes
 from .support.places import ROOT
@@ -23,6 +23,8 @@ JOBS = {
     "list": (SegmentationMIoU, {}, (list(LABELS), list(LABELS))),
     "nearest": (SegmentationMIoU, {"resize": "nearest"}, (LABELS[:, ::2].contiguous(), LABELS)),
     "cropped": (SegmentationMIoU, {}, (CROPPED, CROPPED)),
+    "by image": (SegmentationMIoU, {"per_image": True}, (LABELS, LABELS)),
+    "channels": (MultilabelIoU, {}, (LABELS.repeat(1, 2, 1)[:, :5] % 2,) * 2),
     "matched": (BoxIoU, {"box_format": "xywh"}, BOXES),
     "AP": (BoxMAP, {"box_format": "xywh"}, BOXES),
 }

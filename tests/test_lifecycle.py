@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU
+from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU
 
 from .support import scenes
 
@@ -23,12 +23,23 @@ def _pixels(seed):
     return torch.from_numpy(rng.random((2, 3, 9, 9), np.float32)), scenes.labels(rng, (2, 9, 9), [0, 1, 2, 255], 3)
 
 
+def _channels(seed):
+    scores, labels = _pixels(seed)
+    return scores, (labels[:, None] > torch.arange(3)[:, None, None]).long()
+
+
 def _boxes(seed):
     return scenes.detections(np.random.default_rng(seed), 3)
 
 
 KINDS = {
     "SegmentationMIoU": (SegmentationMIoU, {"ignore_index": 255}, _pixels),
+    "by image": (
+        SegmentationMIoU,
+        {"ignore_index": 255, "per_image": True, "groups": {"a/b": [1, 2]}, "boundary": 1},
+        _pixels,
+    ),
+    "MultilabelIoU": (MultilabelIoU, {"threshold": 0.5, "per_image": True}, _channels),
     "BoxIoU": (BoxIoU, {"box_format": "xywh"}, _boxes),
     "BoxMAP": (BoxMAP, {"box_format": "xywh"}, _boxes),
 }
@@ -169,12 +180,12 @@ def test_a_headline_changes_no_count_and_is_checked(kind, tmp_path):
     metric.load(tmp_path / "state")
     assert_same(metric, kind.fed(0))
     preds, target = kind.batch(1)
-    (target if kind.type is SegmentationMIoU else max(target, key=lambda image: len(image["labels"]))["labels"])[0] = 9
+    (target if torch.is_tensor(target) else max(target, key=lambda image: len(image["labels"]))["labels"])[0] = 9
     assert metric(preds, target).isnan().tolist() == [True] * 3
     for headline, message in (("miou", "must be one of 'mean_"), (f"{by_class}/cat", "'cat'"), (None, "None")):
         with pytest.raises(ValueError, match=message):
             kind.type(3, headline=headline)
-    if kind.type is not SegmentationMIoU:
+    if not torch.is_tensor(target):
         with pytest.raises(ValueError, match="num_classes or class_names"):
             kind.type(headline=by_class)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, SegmentationMIoU, box_iou
+from torch_iou import BoxIoU, MultilabelIoU, SegmentationMIoU, box_iou
 
 from .support import real_data, scenes
 from .support.places import HAS_TRITON, ROOT, needs_shared, run_python
@@ -47,6 +47,10 @@ JOBS = {
     "logits": segment(LOGITS),
     "channels_last": segment(LOGITS.half().contiguous(memory_format=torch.channels_last)),
     "bilinear": segment(LOGITS[:, :, :8, :32], resize="bilinear"),
+    "by image": segment(TARGET.roll(5), per_image=True, groups={"low": range(9)}, boundary=2),
+    "trilinear": segment(LOGITS[:, :, None, :4, :32], TARGET.reshape(2, 2, 16, 128), resize="bilinear", per_image=True),
+    "one-hot": segment(LOGITS, TARGET[:, None] == torch.arange(19)[:, None, None], one_hot=True),
+    "channels": (MultilabelIoU, {"num_classes": 2, "threshold": 3}, (LOGITS[:, :2], LOGITS[:, 2:4] > 3)),
     "lists": match(*IMAGES),
     "padded": match(*map(scenes.padded, IMAGES)),
     "aligned": match(*PAIRS),

@@ -14,7 +14,7 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 from torch_iou import BoxIoU, BoxMAP, EvalSampler, SegmentationMIoU, validate
 from torch_iou.huggingface import compute_metrics
 
-from . import lightning_checks, loader_checks, scenes
+from . import lightning_checks, loader_checks, order_checks, scenes
 from .models import SIZES, Passthrough, assert_whole, pixel_set
 
 
@@ -96,7 +96,7 @@ def check_transformers(rank, folder):
 if __name__ == "__main__":
     dist.init_process_group("gloo")
     torch.set_num_threads(1)
-    for name, check in (globals() | vars(loader_checks) | vars(lightning_checks)).items():
+    for name, check in (globals() | vars(loader_checks) | vars(lightning_checks) | vars(order_checks)).items():
         if name.startswith("check_") and name in (sys.argv[2:] or [name]):
             check(dist.get_rank(), sys.argv[1])
     dist.barrier()

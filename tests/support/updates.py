@@ -2,7 +2,7 @@
 
 import torch
 
-from torch_iou import BoxIoU, BoxMAP, SegmentationMIoU
+from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU
 
 
 def device_updates(device, backend="triton"):
@@ -25,6 +25,19 @@ def device_updates(device, backend="triton"):
         "bilinear": pixels(draw(9, 2, 9, 4, 4).float(), resize="bilinear"),
         "nearest": pixels(draw(9, 2, 4, 4), resize="nearest"),
         "by class": pixels(draw(9, 2, 16, 16), headline="dice"),
+        "by image": pixels(draw(9, 2, 16, 16), per_image=True, groups={"low": [0, 1]}),
+        "mean by image": pixels(
+            draw(9, 2, 16, 16), per_image=True, groups={"low": [0, 1]}, headline="groups/per_image/mean_dice"
+        ),
+        "boundary": pixels(draw(9, 2, 9, 4, 4).float(), resize="bilinear", boundary=2),
+        "one-hot": (
+            SegmentationMIoU(2, one_hot=True, backend=backend),
+            (draw(9, 2, 2, 16, 16) / 3, draw(1, 2, 2, 16, 16)),
+        ),
+        "channels": (
+            MultilabelIoU(3, threshold=4, backend=backend),
+            (draw(9, 2, 3, 16, 16).float(), draw(2, 2, 3, 16, 16)),
+        ),
         "aligned": (BoxIoU(**options), (boxes(5)["boxes"], boxes(5)["boxes"])),
         "padded": (BoxIoU(**options), (boxes(2, 5), boxes(2, 4))),
         "lists": (BoxIoU(**options), ([boxes(5), boxes(0)], [boxes(4), boxes(2)])),

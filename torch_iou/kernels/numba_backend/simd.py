@@ -176,9 +176,6 @@ def pick(typing: Any, vector: Any, lanes: Any) -> Any:
     """Lane i is lane `lanes[i]` of `vector`, modulo the lane count."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        features = context.codegen().magic_tuple()[2]
-        if vector.dtype == types.float32 and "+avx2" in features and "+avx512f" not in features:
-            return _pick_by_halves(builder, values[0], builder.fptosi(values[1], ir.VectorType(INT32, LANES)))
         # Hidden behind an empty statement, the indices stay a vector: LLVM would hoist each out of the loop alone.
         slot = cgutils.alloca_once_value(builder, builder.fptosi(values[1], ir.VectorType(INT32, LANES)))
         builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r,~{memory}", [slot], side_effect=True)
@@ -191,27 +188,6 @@ def pick(typing: Any, vector: Any, lanes: Any) -> Any:
         return result
 
     return vector(vector, lanes), lower
-
-
-def _pick_by_halves(builder: Any, vector: Any, lanes: Any) -> Any:
-    """AVX2 permutes eight lanes, and LLVM would move sixteen one by one."""
-    half = ir.VectorType(INT32, LANES // 2)
-    sources, wanted = (
-        [
-            builder.shuffle_vector(whole, whole, half(list(range(start, start + half.count))))
-            for start in (0, half.count)
-        ]
-        for whole in (vector, lanes)
-    )
-    permute = declare(builder, "llvm.x86.avx2.permps", sources[0].type, [sources[0].type, half])
-    picked = [
-        builder.select(
-            builder.icmp_signed("==", builder.and_(indices, half(half.count)), half(0)),
-            *(builder.call(permute, [source, indices]) for source in sources),
-        )
-        for indices in wanted
-    ]
-    return builder.shuffle_vector(*picked, lanes.type(list(range(LANES))))
 
 
 @intrinsic
