@@ -10,7 +10,7 @@ from ..arrays import HostArray
 from ..bad_values import BAD_PRED_LABEL, BAD_TARGET_LABEL, EXTREMES
 from .compiling import helper, inlined
 from .extremes import note_extremes
-from .label_blocks import BLOCK, run_ends, same_as, span_cells
+from .label_blocks import BLOCK, above, run_ends, same_as, span_cells, zeros_and_ones
 from .memory import count_bits, element, look_ahead, lowest_bit, scratch, whole_number
 
 PIECE = 4096  # pixels: their runs, labels and best scores stay in the first-level cache
@@ -21,14 +21,14 @@ _MANY_RUNS = 24  # in a block: from here on, looking up each run is the slower w
 
 @inlined
 def _codes(preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any, x: int) -> tuple[int, int]:
-    row, column = _look_up(element(target, x), tables[1]), _look_up(element(preds, x), tables[0])
+    row, column = look_up(element(target, x), tables[1]), look_up(element(preds, x), tables[0])
     if mask is not None:
         row = row if element(mask, x) else tables[2]
     return row, column
 
 
 @inlined
-def _look_up(value: Any, lookup: Any) -> Any:
+def look_up(value: Any, lookup: Any) -> Any:
     table, low = lookup[0], lookup[1]
     return element(table, min(np.uint64(whole_number(value) - low), np.uint64(len(table) - 1)))
 
@@ -46,7 +46,8 @@ def _add(
 @helper
 def count_row(counts: HostArray, preds: HostArray, target: HostArray, mask: HostArray | None, tables: Any) -> None:
     """Real masks are long runs, and only the last pixel of each is looked up. A row has at most `PIECE` pixels."""
-    ends = scratch(1, PIECE, np.uint32)[0]
+    lists = scratch(3, PIECE, np.uint32)
+    ends, cells, lengths = lists[0], lists[1], lists[2]
     unknown = 0
     start = 0
     while start < len(target):
@@ -66,10 +67,14 @@ def count_row(counts: HostArray, preds: HostArray, target: HostArray, mask: Host
                     bits &= bits - _ONE
             runs += found
             start += BLOCK
-        for run in range(runs):
+        for run in range(runs):  # apart from the adding, since some CPUs let no load pass a store of unknown address
             end = element(ends, run)
-            unknown |= _add(counts, preds, target, mask, tables, end, end - previous)
+            row, column = _codes(preds, target, mask, tables, end)
+            cells[run], lengths[run] = EXTREMES + row * (tables[2] + 2) + column, end - previous
+            unknown |= tables[2] - max(row, column)
             previous = end
+        for run in range(runs):
+            counts[cells[run]] += lengths[run]
         if start < len(target):
             stop = min(start + 4 * BLOCK, len(target) // BLOCK * BLOCK)  # noise seldom ends with the block
             unknown |= _count_noise(counts, preds, target, mask, tables, start, stop)
@@ -114,6 +119,27 @@ def _note_unknown(counts: HostArray, preds: HostArray, target: HostArray, mask: 
             note_extremes(counts, BAD_TARGET_LABEL, float(element(target, x)))
         elif row < tables[2] < column:
             note_extremes(counts, BAD_PRED_LABEL, float(element(preds, x)))
+
+
+@helper
+def count_binary(counts: HostArray, scores: HostArray, threshold: float, target: HostArray, tables: Any) -> bool:
+    """Count a row of thresholded scores, unless it holds a NaN or a target other than 0 and 1."""
+    both = guessed = true = 0
+    for start in range(0, len(target), BLOCK):
+        look_ahead(scores, start, BLOCK)
+        look_ahead(target, start, BLOCK)
+        (high, nan), (zeros, ones) = above(scores, start, threshold), zeros_and_ones(target, start)
+        if nan | ~(zeros | ones):
+            return False
+        high &= _ALL >> np.uint64(max(0, start + BLOCK - len(target)))
+        both, guessed, true = both + count_bits(high & ones), guessed + count_bits(high), true + count_bits(ones)
+    rows, columns = (look_up(0, tables[1]), look_up(1, tables[1])), (look_up(0, tables[0]), look_up(1, tables[0]))
+    if max(rows[0], rows[1], columns[0], columns[1]) > tables[2]:
+        return False
+    amounts = len(target) - guessed - true + both, guessed - both, true - both, both
+    for cell in range(4):
+        counts[EXTREMES + rows[cell >> 1] * (tables[2] + 2) + columns[cell & 1]] += amounts[cell]
+    return True
 
 
 @inlined
