@@ -15,12 +15,13 @@ from pathlib import Path
 
 import torch
 
-from . import boxes, commands, gpu, label_maps, loops, scores
+from . import boxes, commands, gpu, label_maps, loops, scores, shapes
 from .inputs import mask_source
 from .publish import RESULTS, duration, publish
 from .timing import measure, verdicts
 
 GROUPS = {"Label maps": label_maps, "Scores": scores, "Boxes": boxes, "Loops": loops, "Processes": commands}
+GROUPS["Masks and rotated boxes"] = shapes
 PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", "hotcoco", "opencv-python-headless"]
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
 CUDA_TESTS = "torch_cuda or triton_cuda or on_cuda or compiled_step or more_than_32_bits"
@@ -28,6 +29,7 @@ _SUBJECTS = (
     "cuda backends memory triton_fuzz label_maps scores box_overlaps box_matching box_map lifecycle shared_cases"
 )
 TEST_FILES = [f"tests/test_{name}.py" for name in _SUBJECTS.split()]
+TEST_FILES += ["tests/test_mask_overlaps.py", "tests/test_rotated_overlaps.py"]
 
 
 def machine(device):

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, SegmentationMIoU, box_iou
+from torch_iou import BoxIoU, SegmentationMIoU, box_iou, mask_iou
 
-from .support import real_data, scenes
+from .support import real_data, scenes, shapes
 from .support.places import HAS_TRITON, ROOT, needs_shared, run_python
 
 if not HAS_TRITON:
@@ -52,6 +52,13 @@ JOBS = {
     "aligned": match(*PAIRS),
 }
 
+MASKS = torch.from_numpy(shapes.blobs(RNG, 12, 120, 144))
+SHAPE_JOBS = [
+    (mask_iou, (MASKS[:9], MASKS[9:].half()), {}),
+    (box_iou, torch.from_numpy(shapes.rectangles(RNG, 40)).float().split(20), {"box_format": "obb"}),
+    (box_iou, torch.from_numpy(shapes.quads(RNG, 40)).split(20), {"box_format": "xyxyxyxy"}),
+]
+
 
 def scored(job, backend):
     metric_type, options, batch = job
@@ -66,6 +73,9 @@ def test_every_kernel_runs_and_equals_numpy(card):
     for kind in ("iou", "ciou"):
         ours, plain = (box_iou(PAIRS[0][:40], PAIRS[1], kind=kind, backend=name) for name in ("triton", "numpy"))
         torch.testing.assert_close(ours, plain, rtol=0, atol=1e-6 * (kind == "ciou"))
+    for measure, sides, options in SHAPE_JOBS:
+        ours, plain = (measure(*sides, **options, backend=name) for name in ("triton", "numpy"))
+        torch.testing.assert_close(ours, plain, rtol=0, atol=1e-6 * (measure is box_iou))
     modules = pkgutil.iter_modules(triton_backend.__path__, f"{triton_backend.__name__}.")
     values = [value for module in modules for value in vars(importlib.import_module(module.name)).values()]
     assert set(card.launch_counts) == {value.__name__ for value in values if isinstance(value, launching.Kernel)}
@@ -86,6 +96,10 @@ def test_no_spills_and_wide_loads(capability):
             metric_type(**options, backend="triton").update(*batch)
             if name in ("int64", "uint8", "logits"):
                 assert re.search(r"ld\.global\S*\.(v4\.b32|v2\.b64)", card.launches[-1].ptx), name
+        for measure, sides, options in SHAPE_JOBS:
+            measure(*sides, **options, backend="triton")
+            if measure is mask_iou:
+                assert re.search(r"ld\.global\S*\.(v4\.b32|v2\.b64)", card.launches[-3].ptx)
     assert [kernel.name for kernel in card.kernels.values() if spilled_bytes(kernel.cubin)] == []
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .files.masks.scoring import score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
-    from .metrics.functional import box_iou
+    from .metrics.functional import box_iou, mask_iou
     from .metrics.segmentation import SegmentationMIoU
     from .sampling import EvalSampler
 
@@ -30,6 +30,7 @@ __all__ = [
     "SegmentationMIoU",
     "SegmentationReport",
     "box_iou",
+    "mask_iou",
     "score_boxes",
     "score_masks",
     "validate",
@@ -45,6 +46,7 @@ _HOMES = {
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
     "box_iou": "metrics.functional",
+    "mask_iou": "metrics.functional",
     "score_boxes": "files.boxes.scoring",
     "score_masks": "files.masks.scoring",
     "validate": "loop",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .arrays import BFLOAT16, HostArray
@@ -9,6 +11,7 @@ from .arrays import BFLOAT16, HostArray
 amax, arctan2, clip, concatenate = np.amax, np.arctan2, np.clip, np.concatenate
 divide, floor, isfinite, maximum = np.divide, np.floor, np.isfinite, np.maximum
 minimum, repeat, searchsorted, where, zeros_like = np.minimum, np.repeat, np.searchsorted, np.where, np.zeros_like
+absolute, cos, sin = np.absolute, np.cos, np.sin
 
 
 def block_size(like: HostArray) -> int:
@@ -103,6 +106,14 @@ def max_and_argmax(scores: HostArray) -> tuple[HostArray, HostArray]:
 
 def row_sums(matrix: HostArray) -> HostArray:
     return np.einsum("ij->i", matrix)  # a third quicker than sum(1)
+
+
+def stack_last(columns: Sequence[HostArray]) -> HostArray:
+    return np.stack(columns, -1)
+
+
+def count_common(first: HostArray, second: HostArray) -> HostArray:
+    return (first.astype(np.float32) @ second.astype(np.float32).T).astype(np.int64)
 
 
 def stable_argsort(values: HostArray) -> HostArray:

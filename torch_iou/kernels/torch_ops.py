@@ -14,6 +14,7 @@ _SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uin
 amax, arctan2, broadcast_to, clip = torch.amax, torch.arctan2, torch.broadcast_to, torch.clip
 divide, floor, isfinite, minimum = torch.divide, torch.floor, torch.isfinite, torch.minimum
 searchsorted, zeros_like = torch.searchsorted, torch.zeros_like
+absolute, cos, sin = torch.abs, torch.cos, torch.sin
 
 
 def block_size(like: Tensor) -> int:
@@ -118,6 +119,15 @@ def max_and_argmax(scores: Tensor) -> tuple[Tensor, Tensor]:
 
 def row_sums(matrix: Tensor) -> Tensor:
     return matrix.sum(1)
+
+
+def stack_last(columns: Sequence[Tensor]) -> Tensor:
+    return torch.stack(list(columns), -1)
+
+
+def count_common(first: Tensor, second: Tensor) -> Tensor:
+    with torch.autocast(first.device.type, enabled=False):  # half floats cannot count
+        return (first.float() @ second.float().T).long()
 
 
 def stable_argsort(values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""`box_iou`."""
+"""`box_iou` and `mask_iou`."""
 
 from __future__ import annotations
 
@@ -12,14 +12,21 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ..core.backends import BackendName
+from ..core.detection import pairwise
+from ..core.detection.masks import check_dense
 from ..core.detection.options import BoxFormat
 from ..core.detection.pairwise import box_overlaps, check_overlaps
+from ..core.detection.rotated import RotatedFormat, crosses_itself
 from ..kernels import torch_ops
 from ..kernels.arrays import HostArray
+from ..kernels.box_spec import OverlapRequest
+from ..kernels.portable.masks import inside_mask
 from ..kernels.portable.overlaps import broadcast_overlaps
+from ..kernels.portable.rotated import broadcast_rotated
 from .workspaces import CPU, own_format, workspace_for
 
 Kind = Literal["iou", "giou", "diou", "ciou"]
+Formats = BoxFormat | RotatedFormat | tuple[BoxFormat | RotatedFormat, BoxFormat | RotatedFormat]
 
 
 @overload
@@ -27,7 +34,7 @@ def box_iou(
     boxes1: Tensor,
     boxes2: ArrayLike,
     *,
-    box_format: BoxFormat = ...,
+    box_format: Formats = ...,
     aligned: bool = ...,
     kind: Kind = ...,
     backend: BackendName = ...,
@@ -37,7 +44,7 @@ def box_iou(
     boxes1: ArrayLike,
     boxes2: Tensor,
     *,
-    box_format: BoxFormat = ...,
+    box_format: Formats = ...,
     aligned: bool = ...,
     kind: Kind = ...,
     backend: BackendName = ...,
@@ -47,7 +54,7 @@ def box_iou(
     boxes1: ArrayLike,
     boxes2: ArrayLike,
     *,
-    box_format: BoxFormat = ...,
+    box_format: Formats = ...,
     aligned: bool = ...,
     kind: Kind = ...,
     backend: BackendName = ...,
@@ -56,24 +63,28 @@ def box_iou(
     boxes1: ArrayLike,
     boxes2: ArrayLike,
     *,
-    box_format: BoxFormat = "xyxy",
+    box_format: Formats = "xyxy",
     aligned: bool = False,
     kind: Kind = "iou",
     backend: BackendName = "auto",
 ) -> Tensor | HostArray:
-    """The overlap of [..., N, 4] and [..., M, 4] boxes as [..., N, M], or with `aligned`, of row i with row i.
+    """The overlap of [..., N, K] and [..., M, K] boxes as [..., N, M], or with `aligned`, of row i with row i.
 
     Tensors give a tensor, with gradients if they need them; arrays and lists give an array. The result is float64 for
     float64 boxes, otherwise float32. A flat or inverted box has IoU 0, and a NaN coordinate gives NaN.
 
     Args:
-        box_format: "xyxy", "xywh" or "cxcywh". A torchvision `BoundingBoxes` brings its own.
-        kind: "iou", or the generalised, distance or complete IoU: "giou", "diou", "ciou".
+        box_format: "xyxy", "xywh" or "cxcywh". For rotated boxes, torchvision's "xywhr" and "cxcywhr" (degrees,
+            anticlockwise), "obb" (centre, size and radians clockwise, as in Ultralytics and mmcv) or "xyxyxyxy" (any
+            quadrilateral that does not cross itself). A pair gives each side its own, as a `BoundingBoxes` does.
+        kind: "iou", or for upright boxes the generalised, distance or complete IoU: "giou", "diou", "ciou".
         backend: The kernels. "auto" is Triton on CUDA, Numba on the CPU, and torch elsewhere.
 
     >>> box_iou([[0, 0, 4, 4]], [[0, 0, 4, 2], [4, 0, 8, 4]])
     array([[0.5, 0. ]], dtype=float32)
     """
+    if type(box_format) is list:
+        box_format = tuple(box_format)
     device, gives_tensor, needs_gradients = CPU, False, False
     for boxes in (boxes2, boxes1):
         if isinstance(boxes, Tensor):
@@ -84,6 +95,35 @@ def box_iou(
         result = _in_torch(boxes1, boxes2, device, box_format, aligned, kind)
     else:
         result = box_overlaps(workspace_for(backend, device), boxes1, boxes2, box_format, aligned, kind)
+    return _as_given(result, gives_tensor, device)
+
+
+@overload
+def mask_iou(masks1: Tensor, masks2: ArrayLike, *, aligned: bool = ..., backend: BackendName = ...) -> Tensor: ...
+@overload
+def mask_iou(masks1: ArrayLike, masks2: Tensor, *, aligned: bool = ..., backend: BackendName = ...) -> Tensor: ...
+@overload
+def mask_iou(masks1: ArrayLike, masks2: ArrayLike, *, aligned: bool = ..., backend: BackendName = ...) -> HostArray: ...
+def mask_iou(
+    masks1: ArrayLike, masks2: ArrayLike, *, aligned: bool = False, backend: BackendName = "auto"
+) -> Tensor | HostArray:
+    """The IoU of [N, H, W] and [M, H, W] masks as float32 [N, M], or with `aligned`, of mask i with mask i as [N].
+
+    Masks may also be [N, 1, H, W]. They hold bools, integers that are not 0 inside the mask, or the floats 0 and 1.
+    Two empty masks have IoU 0. Tensors give a tensor; arrays and lists give an array.
+
+    >>> mask_iou([[[1, 1], [0, 0]]], [[[1, 0], [0, 0]], [[0, 0], [1, 1]]])
+    array([[0.5, 0. ]], dtype=float32)
+    """
+    tensors = [masks for masks in (masks1, masks2) if isinstance(masks, Tensor)]
+    device = ([masks.device for masks in tensors if not masks.is_cpu] + [CPU])[0]
+    if tensors and _is_traced():
+        return _masks_in_torch(_as_plain_tensor(masks1, device), _as_plain_tensor(masks2, device), aligned)
+    result = pairwise.pairwise_mask_iou(workspace_for(backend, device), masks1, masks2, bool(aligned))
+    return _as_given(result, bool(tensors), device)
+
+
+def _as_given(result: Tensor | HostArray, gives_tensor: bool, device: torch.device) -> Tensor | HostArray:
     if not isinstance(result, np.ndarray):
         return result if gives_tensor else result.numpy()
     if not gives_tensor:
@@ -103,19 +143,39 @@ def _is_traced() -> bool:
 
 
 def _in_torch(
-    given1: ArrayLike, given2: ArrayLike, device: torch.device, box_format: str, aligned: bool, kind: str
+    given1: ArrayLike, given2: ArrayLike, device: torch.device, box_format: object, aligned: bool, kind: str
 ) -> Tensor:
     tensors = [_as_plain_tensor(boxes, device) for boxes in (given1, given2)]
     first, second = (
         (_sizes(boxes), boxes.dtype, own_format(given) or box_format)
         for boxes, given in zip(tensors, (given1, given2), strict=True)
     )
-    request, dtype = check_overlaps(first, second, aligned, kind)
-    boxes1, boxes2 = (
-        torch_ops.astype(boxes.reshape(0, 4) if side[0] == (0,) else boxes, dtype)
-        for boxes, side in zip(tensors, (first, second), strict=True)
-    )
-    return broadcast_overlaps(torch_ops, boxes1, boxes2, request)
+    comparison = check_overlaps(first, second, aligned, kind)
+    sides = [
+        torch_ops.astype(boxes.reshape(shape) if side[0] == (0,) else boxes, comparison.dtype)
+        for boxes, side, shape in zip(tensors, (first, second), comparison.shapes, strict=True)
+    ]
+    if isinstance(comparison.request, OverlapRequest):
+        return broadcast_overlaps(torch_ops, sides[0], sides[1], comparison.request)
+    shapes = pairwise.rotated_shapes(torch_ops, sides, comparison)
+    if not _is_traced():
+        pairwise.refuse_crossing(torch_ops, sides, comparison)
+    elif "xyxyxyxy" in comparison.formats:  # a graph cannot raise
+        shapes = [(torch.where(crosses_itself(quads), torch.nan, quads[0]), *quads[1:]) for quads in shapes]
+    return broadcast_rotated(torch_ops, shapes[0], shapes[1], comparison.request)
+
+
+def _masks_in_torch(masks1: Tensor, masks2: Tensor, aligned: bool) -> Tensor:
+    """A graph cannot raise, so a mask with other floats than 0 and 1 gives NaN."""
+    shapes = check_dense(_sizes(masks1), masks1.dtype, "masks1"), check_dense(_sizes(masks2), masks2.dtype, "masks2")
+    pairwise.check_mask_pair(*shapes, aligned)
+    sides, areas = [], []
+    for masks in (masks1, masks2):
+        inside, stray = inside_mask(torch_ops, masks.flatten(1), None)
+        sides.append(torch_ops.widest_float(inside))
+        areas.append(sides[-1].sum(1) if stray is None else torch.where(stray, torch.nan, sides[-1].sum(1)))
+    shared = (sides[0] * sides[1]).sum(1, keepdim=True) if aligned else sides[0] @ sides[1].T
+    return pairwise.mask_ratios(torch_ops, areas[0], areas[1], shared, aligned)
 
 
 def _as_plain_tensor(boxes: ArrayLike, device: torch.device) -> Tensor:

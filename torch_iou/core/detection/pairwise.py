@@ -1,47 +1,82 @@
-"""`box_iou`: shapes, dtypes and options."""
+"""`box_iou` and `mask_iou`: shapes, dtypes and options."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels import numpy_ops
+from ...kernels.api import ArrayOps
 from ...kernels.arrays import ArrayT, Shape
 from ...kernels.box_spec import OverlapRequest
+from ...kernels.rotated import Numbers
+from ...kernels.shape_spec import RotatedRequest
 from ..checks import one_of
 from ..dtypes import dtype_name
 from ..workspace import Workspace
-from .inputs import check_coordinates
-from .options import format_code
+from .masks import dense_overlaps, read_dense, stray_values_error
+from .rotated import FORMAT_WIDTHS, as_quads, as_rectangles, crosses_itself, crossing_error
 
 KINDS = ("iou", "giou", "diou", "ciou")  # in the order of the kernels' codes
+FORMATS = tuple(FORMAT_WIDTHS)
 Side = tuple[Shape, object, object]  # the shape, dtype and format of boxes
 
 
-def check_overlaps(first: Side, second: Side, aligned: bool, kind: str) -> tuple[OverlapRequest, str]:
-    """Return what to compute, and the dtype of the arithmetic."""
-    shape1, shape2 = check_coordinates(*first[:2], "boxes1"), check_coordinates(*second[:2], "boxes2")
+class Comparison(NamedTuple):
+    request: OverlapRequest | RotatedRequest
+    dtype: str  # of the arithmetic
+    formats: tuple[str, str]
+    shapes: tuple[Shape, Shape]  # as given, but an empty list is [0, K]
+
+
+def _check_side(side: Side, number: int) -> tuple[str, Shape]:
+    shape, dtype, given = side
+    if isinstance(given, tuple) and len(given) == 2:
+        given = given[number - 1]
+    box_format = str(one_of("box_format", given.name.lower() if hasattr(given, "name") else given, FORMATS))
+    width = FORMAT_WIDTHS[box_format]
+    if shape[-1:] != (width,) and shape != (0,):
+        advice = " Join the corners' two axes." if shape[-2:] == (4, 2) and width == 8 else ""
+        raise ValueError(
+            f"boxes{number} must have shape [..., {width}] for box_format={box_format!r}, not {list(shape)}.{advice}"
+        )
+    if dtype_name(dtype) == "bool":
+        raise ValueError(f"boxes{number} must hold coordinates, but its dtype is bool.")
+    return box_format, (0, width) if shape == (0,) else tuple(shape)
+
+
+def check_overlaps(first: Side, second: Side, aligned: bool, kind: str) -> Comparison:
+    (format1, shape1), (format2, shape2) = _check_side(first, 1), _check_side(second, 2)
     fault = None
-    if aligned and shape1[-2:] != shape2[-2:]:
+    if aligned and shape1[-2:-1] != shape2[-2:-1]:
         fault = "aligned=True compares row i with row i."
     elif not aligned and min(len(shape1), len(shape2)) < 2:
-        fault = "each must be [..., N, 4]. For one pair of boxes, pass aligned=True."
+        fault = "each must have a row for each box. For one pair of boxes, pass aligned=True."
     elif any(a != 1 and b != 1 and a != b for a, b in zip(shape1[-3::-1], shape2[-3::-1], strict=False)):
         fault = "their batch axes do not broadcast."
     if fault:
         raise ValueError(f"boxes1 has shape {list(shape1)} and boxes2 has shape {list(shape2)}, but {fault}")
-    names = dtype_name(first[1]), dtype_name(second[1])
-    codes = format_code(first[2]), format_code(second[2]), KINDS.index(one_of("kind", kind, KINDS))
+    names, code = (dtype_name(first[1]), dtype_name(second[1])), KINDS.index(one_of("kind", kind, KINDS))
     dtype = "float64" if "float64" in names or "int" in names[0] or "int" in names[1] else "float32"
-    return OverlapRequest(*codes, bool(aligned), "float64" not in names), dtype
+    request: OverlapRequest | RotatedRequest
+    if FORMAT_WIDTHS[format1] == FORMAT_WIDTHS[format2] == 4:
+        codes = FORMATS.index(format1), FORMATS.index(format2), code
+        request = OverlapRequest(*codes, bool(aligned), "float64" not in names)
+    elif kind == "iou":
+        request = RotatedRequest(bool(aligned), "float64" not in names)
+    else:
+        raise ValueError(f"kind={kind!r} is only defined for upright boxes. Rotated boxes take kind='iou'.")
+    return Comparison(request, dtype, (format1, format2), (shape1, shape2))
 
 
 class _Arrangement(NamedTuple):
-    """How both sides become [B, N, 4] and [B, M, 4] of one dtype."""
+    """How both sides become [B, N, K] and [B, M, K] of one dtype."""
 
-    request: OverlapRequest
+    comparison: Comparison
     dtype: str | None  # None if they have it already
     broadcast: tuple[Shape, Shape] | None  # None if their batch axes are the same
     shapes: tuple[Shape, Shape]
@@ -50,35 +85,84 @@ class _Arrangement(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _arrange(first: Side, second: Side, aligned: bool, kind: str) -> _Arrangement:
-    request, dtype = check_overlaps(first, second, aligned, kind)
-    shape1, shape2 = ((0, 4) if shape == (0,) else tuple(shape) for shape, _, _ in (first, second))
+    comparison = check_overlaps(first, second, aligned, kind)
+    (shape1, shape2), dtype = comparison.shapes, comparison.dtype
     batch = np.broadcast_shapes(shape1[:-2], shape2[:-2])
     if aligned:
         result = batch + shape1[-2:-1]
-        shapes = (1, math.prod(result), 4), (1, math.prod(result), 4)
+        shapes = (1, math.prod(result), shape1[-1]), (1, math.prod(result), shape2[-1])
     else:
         result = (*batch, shape1[-2], shape2[-2])
-        shapes = (math.prod(batch), shape1[-2], 4), (math.prod(batch), shape2[-2], 4)
+        shapes = (math.prod(batch), *shape1[-2:]), (math.prod(batch), *shape2[-2:])
     broadcast = None if shape1[:-2] == shape2[:-2] else (batch + shape1[-2:], batch + shape2[-2:])
     is_ready = dtype_name(first[1]) == dtype_name(second[1]) == dtype
-    return _Arrangement(request, None if is_ready else dtype, broadcast, shapes, result)
+    return _Arrangement(comparison, None if is_ready else dtype, broadcast, shapes, result)
 
 
 def box_overlaps(
-    workspace: Workspace[ArrayT], given1: object, given2: object, box_format: str, aligned: bool, kind: str
+    workspace: Workspace[ArrayT], given1: object, given2: object, box_format: object, aligned: bool, kind: str
 ) -> ArrayT:
     boxes1, boxes2 = workspace.convert(given1), workspace.convert(given2)
     first = boxes1.shape, boxes1.dtype, getattr(given1, "format", box_format)
     second = boxes2.shape, boxes2.dtype, getattr(given2, "format", box_format)
-    request, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
-    xp = workspace.xp
+    comparison, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
+    xp, request = workspace.xp, comparison[0]
     if dtype:
         boxes1, boxes2 = xp.astype(xp.widen(boxes1), dtype), xp.astype(xp.widen(boxes2), dtype)
+    sides = boxes1, boxes2
     if broadcast:
         boxes1, boxes2 = (
-            xp.broadcast_to(boxes.reshape(0, 4) if boxes.shape == (0,) else boxes, shape)
-            for boxes, shape in zip((boxes1, boxes2), broadcast, strict=True)
+            xp.broadcast_to(boxes.reshape(own), shape)
+            for boxes, own, shape in zip(sides, comparison.shapes, broadcast, strict=True)
         )
-    return workspace.kernels.box_overlaps(boxes1.reshape(shapes[0]), boxes2.reshape(shapes[1]), request).reshape(
-        result_shape
-    )
+    boxes1, boxes2 = boxes1.reshape(shapes[0]), boxes2.reshape(shapes[1])
+    if isinstance(request, OverlapRequest):
+        return workspace.kernels.box_overlaps(boxes1, boxes2, request).reshape(result_shape)
+    with numpy_ops.quietly():
+        refuse_crossing(xp, sides, comparison)
+        shapes1, shapes2 = (xp.stack_last(side) for side in rotated_shapes(xp, (boxes1, boxes2), comparison))
+    return workspace.kernels.rotated_overlaps(shapes1, shapes2, request).reshape(result_shape)
+
+
+def rotated_shapes(xp: ArrayOps[ArrayT], sides: Sequence[ArrayT], comparison: Comparison) -> list[Numbers[ArrayT]]:
+    """Both sides as rectangles, whose formula is the quicker, or else both as quadrilaterals."""
+    convert = as_quads if "xyxyxyxy" in comparison.formats else as_rectangles
+    return [convert(xp, sides[side], comparison.formats[side]) for side in (0, 1)]
+
+
+def refuse_crossing(xp: ArrayOps[ArrayT], sides: Sequence[ArrayT], comparison: Comparison) -> None:
+    for side, boxes in enumerate(sides):
+        if comparison.formats[side] == "xyxyxyxy":
+            quads = xp.constant(boxes).reshape(-1, 8)
+            if (crossed := crosses_itself(as_quads(xp, quads, "xyxyxyxy"))).any():
+                row = crossed.tolist().index(True)
+                place = [int(index) for index in np.unravel_index(row, boxes.shape[:-1])]
+                raise crossing_error(f"boxes{side + 1}{place or ''}", quads[row].tolist())
+
+
+def check_mask_pair(shape1: Shape, shape2: Shape, aligned: bool) -> None:
+    fault = None
+    if aligned and shape1[0] != shape2[0]:
+        fault = "aligned=True compares mask i with mask i."
+    elif shape1[1:] != shape2[1:] and shape1[0] and shape2[0]:
+        fault = "all masks must be of one size. Resize one side first."
+    if fault:
+        raise ValueError(f"masks1 has shape {list(shape1)} and masks2 has shape {list(shape2)}, but {fault}")
+
+
+def mask_ratios(xp: ArrayOps[ArrayT], areas1: ArrayT, areas2: ArrayT, shared: ArrayT, aligned: bool) -> ArrayT:
+    shared, areas1 = (shared[:, 0], areas1) if aligned else (shared, areas1[:, None])
+    union = xp.widest_float(areas1 + areas2 - shared)
+    return xp.astype(xp.widest_float(shared) / xp.maximum(union, 1.0), "float32")
+
+
+def pairwise_mask_iou(workspace: Workspace[ArrayT], given1: object, given2: object, aligned: bool) -> ArrayT:
+    sides = read_dense(workspace, given1, "masks1"), read_dense(workspace, given2, "masks2")
+    check_mask_pair(sides[0].shape, sides[1].shape, aligned)
+    counts = dense_overlaps(workspace, *sides, None, aligned)
+    for side, masks in enumerate(sides):
+        if "float" in dtype_name(masks.dtype) and (stray := counts[side] < 0).any():  # only floats wait for a GPU
+            name = f"masks{side + 1}"
+            advice = f"Cut them first: {name} > 0.5 for probabilities, or {name} > 0 for logits."
+            raise stray_values_error(f"{name}[{stray.tolist().index(True)}]", None, advice)
+    return mask_ratios(workspace.xp, *counts, aligned)

@@ -102,6 +102,15 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def absolute(typing: Any, vector: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        name = f"llvm.fabs.v{LANES}f{vector.dtype.bitwidth}"
+        return builder.call(declare(builder, name, value.type, [value.type]), [value])
+
+    return vector(vector), _lowering(emit)
+
+
+@intrinsic
 def divide(typing: Any, a: Any, b: Any) -> Any:
     return _common(a, b)(a, b), _lowering(ir.IRBuilder.fdiv)
 

@@ -11,7 +11,8 @@ from ..api import ArrayOps, HostKernels
 from ..arrays import ArrayT, HostArray
 from ..box_spec import Boxes, MatchRules, OverlapRequest
 from ..pixel_spec import LabelTables, PredictionRule
-from . import matching, merging, overlaps, pixels, sweep
+from ..shape_spec import RotatedRequest
+from . import masks, matching, merging, overlaps, pixels, rle, rotated, sweep
 
 
 def _first_copy(counts: ArrayT) -> ArrayT:
@@ -43,6 +44,15 @@ class PortableKernels(Generic[ArrayT]):
         with numpy_ops.quietly():
             return overlaps.box_overlaps(self._xp, boxes1, boxes2, request)
 
+    def rotated_overlaps(self, shapes1: ArrayT, shapes2: ArrayT, request: RotatedRequest) -> ArrayT:
+        with numpy_ops.quietly():
+            return rotated.rotated_overlaps(self._xp, shapes1, shapes2, request)
+
+    def mask_overlaps(
+        self, masks1: ArrayT, masks2: ArrayT, threshold: float | None, aligned: bool
+    ) -> tuple[ArrayT, ArrayT, ArrayT]:
+        return masks.mask_overlaps(self._xp, masks1, masks2, threshold, aligned)
+
     def match_boxes(
         self, counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT], rules: MatchRules[ArrayT]
     ) -> None:
@@ -60,6 +70,9 @@ class PortableKernels(Generic[ArrayT]):
 
 
 class _NumpyKernels(PortableKernels[HostArray]):
+    meeting_pairs = staticmethod(rotated.meeting_pairs)
+    decode_rles, draw_polygons = staticmethod(rle.decode_rles), staticmethod(rle.draw_polygons)
+    run_overlaps, paint_runs = staticmethod(rle.run_overlaps), staticmethod(rle.paint_runs)
     sweep_detections = staticmethod(sweep.sweep_detections)
 
 

@@ -21,6 +21,11 @@ def minimum(a: tl.tensor, b: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def absolute(value: tl.tensor) -> tl.tensor:
+    return tl.abs(value)
+
+
+@triton.jit
 def divide(part: tl.tensor, whole: tl.tensor) -> tl.tensor:
     """Correctly rounded, which float32's `/` is not: equal boxes must give exactly 1."""
     zero = (part == 0) & (whole == whole)  # most pairs; a zero would send the division down its slow path

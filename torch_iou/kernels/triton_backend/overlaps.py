@@ -27,6 +27,16 @@ def box_overlaps(boxes1: Tensor, boxes2: Tensor, request: OverlapRequest) -> Ten
 
 
 @triton.jit
+def locate_tile(rows: tl.tensor, columns: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
+    """This program's matrix, and its rows and columns in it."""
+    program = tl.program_id(0)
+    tiles_across, tiles_down = (columns + COLUMNS - 1) // COLUMNS, (rows + ROWS - 1) // ROWS
+    image = (program // tiles_across // tiles_down).to(tl.int64)  # offsets pass 2^31 on large results
+    row = program // tiles_across % tiles_down * ROWS + tl.arange(0, ROWS)[:, None]
+    return image, row, program % tiles_across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+
+
+@triton.jit
 def _load_box(boxes: tl.tensor, index: tl.tensor, inside: tl.tensor, FORMAT: tl.constexpr) -> tl.tuple:
     first = boxes + 4 * index
     a, b = tl.load(first, inside, other=0), tl.load(first + 1, inside, other=0)
@@ -48,11 +58,7 @@ def _fill_overlaps(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ) -> None:
-    program = tl.program_id(0)
-    tiles_across, tiles_down = (columns + COLUMNS - 1) // COLUMNS, (rows + ROWS - 1) // ROWS
-    image = (program // tiles_across // tiles_down).to(tl.int64)  # offsets pass 2^31 on large results
-    row = program // tiles_across % tiles_down * ROWS + tl.arange(0, ROWS)[:, None]
-    column = program % tiles_across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    image, row, column = locate_tile(rows, columns, ROWS, COLUMNS)
     first = _load_box(boxes1, image * rows + row, row < rows, FORMAT1)
     if ALIGNED:
         second = _load_box(boxes2, image * rows + row, row < rows, FORMAT2)

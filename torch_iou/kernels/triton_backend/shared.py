@@ -13,6 +13,7 @@ from .. import bad_values as _bad_values
 from .. import box_spec as _box_spec
 from .. import geometry as _geometry
 from .. import pixel_spec as _pixel_spec
+from .. import rotated as _rotated
 from . import ops
 
 
@@ -47,3 +48,4 @@ def _as_argument(source: ModuleType) -> Any:
 
 XP = _as_argument(ops)
 bad_values, box_spec, geometry, pixel_spec = map(_for_triton, (_bad_values, _box_spec, _geometry, _pixel_spec))
+rotated = _for_triton(_rotated)

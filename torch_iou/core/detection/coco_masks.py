@@ -1,0 +1,188 @@
+"""Checking COCO's RLEs and polygons, and turning them into runs."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, compress
+from operator import itemgetter
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...kernels.arrays import HostArray, Integers, starts_of
+from ...kernels.polygons import columns_before, fine
+from ...kernels.portable.rle import group_sums, runs_of_counts
+from ...kernels.shape_spec import Runs
+from ..limits import MAX_MASK_PIXELS, MAX_MASK_SIDE, MAX_POLYGON_COLUMNS, MAX_POLYGON_COORDINATE, MAX_POLYGON_POINTS
+from ..workspace import HostWorkspace
+from .shape_overlaps import place_of
+
+SIZE_RULE = f"A size is [height, width], each from 1 to {MAX_MASK_SIDE:,}, with at most {MAX_MASK_PIXELS:,} pixels."
+_KINDS = 'an RLE, {"size": [height, width], "counts": ...}, or a list of polygons, [[x1, y1, x2, y2, ...], ...]'
+
+
+class TooLongError(ValueError):
+    """These images' polygons are too long to draw at once. Fewer of them may do."""
+
+
+def bad_sizes(sizes: HostArray) -> HostArray:
+    bad: HostArray = ((sizes < 1) | (sizes > MAX_MASK_SIDE)).any(1) | (sizes[:, 0] * sizes[:, 1] > MAX_MASK_PIXELS)
+    return bad
+
+
+def _starts(parts: Sequence[Any]) -> Integers:
+    return starts_of(np.fromiter(map(len, parts), np.int64, len(parts)))
+
+
+def _split(items: list[Any], kinds: tuple[type, ...]) -> tuple[HostArray, list[Any], list[Any]]:
+    """Which items are of these kinds, those items, and the others."""
+    verdicts = {issubclass(kind, kinds) for kind in set(map(type, items))}
+    if len(verdicts) < 2:
+        return np.full(len(items), True in verdicts), *((items, []) if True in verdicts else ([], items))
+    chosen = np.array([isinstance(item, kinds) for item in items])
+    return chosen, list(compress(items, chosen.tolist())), list(compress(items, (~chosen).tolist()))
+
+
+def _numbers(parts: list[Any], whole: bool, refuse: Callable[[int], NoReturn]) -> tuple[HostArray, Integers]:
+    """Lists or arrays of numbers end to end, and where each starts. Fractional ones may also come as [K, 2] points."""
+    dtype = np.int64 if whole else np.float64
+    if set(map(type, parts)) <= {list, tuple}:
+        with suppress(TypeError, ValueError, OverflowError):
+            return np.frombuffer(array("q" if whole else "d", list(chain.from_iterable(parts))), dtype), _starts(parts)
+    arrays = []
+    for index, part in enumerate(parts):
+        try:
+            values = np.asarray(part.tolist() if hasattr(part, "device") else part)
+        except (TypeError, ValueError):
+            refuse(index)
+        if values.dtype.kind not in "iuf" or not (values.ndim == 1 or (values.shape[1:] == (2,) and not whole)):
+            refuse(index)
+        if whole and not ((np.abs(values) < 2.0**62) & (np.floor(values) == values)).all():
+            refuse(index)
+        arrays.append(values.astype(dtype).reshape(-1))
+    return np.concatenate(arrays), _starts(arrays)
+
+
+class CocoMasks:
+    """One side of some images, each a list of RLEs and lists of polygons. `name` takes an image's place among them."""
+
+    def __init__(self, images: Sequence[Sequence[object]], name: Callable[[int], str]) -> None:
+        self.starts, self._name = _starts(images), name
+        self._images = np.arange(len(images)).repeat(np.diff(self.starts))
+        is_rle, rles, self._polygons = _split(list(chain.from_iterable(images)), (dict, Mapping))
+        self._rle_rows, self._polygon_rows = np.flatnonzero(is_rle), np.flatnonzero(~is_rle)
+        try:
+            sizes, self._counts = list(map(itemgetter("size"), rles)), list(map(itemgetter("counts"), rles))
+        except KeyError:
+            self._check(self._rle_rows, [not {"size", "counts"} <= set(rle) for rle in rles], f"must be {_KINDS}.")
+        fault = f"has an impossible size. {SIZE_RULE}"
+        numbers, starts = _numbers(sizes, True, lambda index: self._refuse(self._rle_rows[index], fault))
+        self._check(self._rle_rows, np.diff(starts) != 2, fault)
+        self._sizes = numbers.reshape(-1, 2)
+        self._check(self._rle_rows, bad_sizes(self._sizes), fault)
+
+    def _refuse(self, row: int, fault: str) -> NoReturn:
+        image, place = place_of(row, self.starts)
+        raise ValueError(f"Mask {place} of {self._name(image)} {fault}")
+
+    def _check(self, rows: Integers, bad: HostArray | list[bool], fault: str | Callable[[int], str]) -> None:
+        if np.any(bad):
+            index = int(np.argmax(bad))
+            self._refuse(rows[index], fault if isinstance(fault, str) else fault(index))
+
+    def share_sizes(self, sizes: Integers) -> None:
+        """Where an image's row of [images, 2] `sizes` is 0, write the size of its first RLE. All RLEs must agree."""
+        images = self._images[self._rle_rows]
+        first = np.flatnonzero(np.diff(images, prepend=-1))
+        first = first[sizes[images[first], 0] == 0]
+        sizes[images[first]] = self._sizes[first]
+        self._check(
+            self._rle_rows,
+            (sizes[images] != self._sizes).any(1),
+            lambda index: (
+                f"has size {self._sizes[index].tolist()}, but the image or its other masks have size "
+                f"{sizes[images[index]].tolist()}. An image's masks must all be of one [height, width]."
+            ),
+        )
+
+    def read(self, host: HostWorkspace, sizes: Integers) -> tuple[Runs, Integers]:
+        """The masks in an order of their own, and the place of each in it."""
+        is_text, texts, lists = _split(self._counts, (str, bytes))
+        parts, rows = [], [self._rle_rows[is_text], self._rle_rows[~is_text], self._polygon_rows]
+        if texts:
+            parts.append(self._complete(rows[0], *host.kernels.decode_rles(*_as_bytes(texts)), sizes))
+        if lists:
+            fault = "is an RLE whose counts are neither a string nor a list of whole numbers."
+            counts = _numbers(lists, True, lambda index: self._refuse(rows[1][index], fault))
+            parts.append(self._complete(rows[1], *runs_of_counts(*counts), sizes))
+        if self._polygons:
+            parts.append(self._draw(host, sizes[self._images[self._polygon_rows]]))
+        places = np.empty(len(self._images), np.int64)
+        places[np.concatenate(rows)] = np.arange(len(places))
+        return _joined(parts), places
+
+    def _complete(self, rows: Integers, runs: Runs, totals: Integers, sizes: Integers) -> Runs:
+        height, width = sizes[self._images[rows]].T
+        self._check(rows, totals < 0, "is a damaged RLE: its counts hold something that is no length of a run.")
+        self._check(
+            rows,
+            totals != height * width,
+            lambda index: (
+                f"is an RLE that does not add up: its counts cover {totals[index]:,} pixels, "
+                f"but its size {[int(height[index]), int(width[index])]} has {height[index] * width[index]:,}."
+            ),
+        )
+        return runs
+
+    def _draw(self, host: HostWorkspace, sizes: Integers) -> Runs:
+        rows, fault = self._polygon_rows, f"must be {_KINDS}. Dense masks go in one [N, H, W] array for each image."
+        self._check(rows, ~_split(self._polygons, (list, tuple))[0], fault)
+        starts = _starts(self._polygons)
+        self._check(rows, np.diff(starts) == 0, "is an empty list, with no polygon.")
+        owners = rows.repeat(np.diff(starts))
+        rings = list(chain.from_iterable(self._polygons))
+        numbers, ring_starts = _numbers(rings, False, lambda index: self._refuse(owners[index], fault))
+        lengths = np.diff(ring_starts)
+        self._check(
+            owners,
+            (lengths < 6) | (lengths % 2 == 1),
+            lambda index: f"has a polygon of {lengths[index]} numbers. It needs an x and a y for at least 3 points.",
+        )
+        ring_starts //= 2
+        points = np.diff(ring_starts[starts])
+        self._check(rows, points > MAX_POLYGON_POINTS, f"has too many points; the limit is {MAX_POLYGON_POINTS:,}.")
+        reach = np.maximum.reduceat(np.abs(numbers), 2 * ring_starts[:-1])
+        limit = f"has a coordinate that is not finite, or is beyond the limit of {MAX_POLYGON_COORDINATE:,}."
+        self._check(owners, ~(reach <= MAX_POLYGON_COORDINATE), limit)
+        if 0 < reach.max() <= 1:
+            self._refuse(rows[0], f"has no coordinate above 1, but polygons are in pixels. It {fault}")
+        self._check(rows, sizes[:, 0] == 0, "is a polygon, so it needs its image's size, which no other mask gives.")
+
+        corners = fine(numbers).reshape(-1, 2)
+        columns = columns_before(corners[:, 0], sizes[:, 1].repeat(points))
+        following = np.roll(columns, -1)
+        following[ring_starts[1:] - 1] = columns[ring_starts[:-1]]
+        flips = group_sums(np.abs(following - columns), ring_starts[starts])
+        if flips.sum() > MAX_POLYGON_COLUMNS:
+            raise TooLongError(
+                f"The edges of the polygons of {self._name(int(self._images[rows[0]]))} pass {flips.sum():,} "
+                f"columns of pixels in all; the limit is {MAX_POLYGON_COLUMNS:,}."
+            )
+        return host.kernels.draw_polygons(corners, ring_starts, starts, sizes, int(flips.sum()))
+
+
+def _as_bytes(texts: list[Any]) -> tuple[HostArray, Integers]:
+    with suppress(TypeError, UnicodeError):
+        return np.frombuffer("".join(texts).encode("ascii"), np.uint8), _starts(texts)
+    texts = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
+    return np.frombuffer(b"".join(texts), np.uint8), _starts(texts)
+
+
+def _joined(parts: list[Runs]) -> Runs:
+    if len(parts) == 1:
+        return parts[0]
+    parts = parts or [Runs(np.zeros(1, np.int64), np.empty((0, 2), np.int32), np.empty(0, np.int64))]
+    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+    return Runs(starts, np.concatenate([part.spans for part in parts]), np.concatenate([part.areas for part in parts]))

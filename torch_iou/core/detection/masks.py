@@ -1,0 +1,232 @@
+"""The overlaps of instance masks, dense or as COCO stores them, and their outlines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from ...kernels import numpy_ops
+from ...kernels.arrays import ArrayT, Floats, HostArray, Integers, Rows, Shape, starts_of
+from ...kernels.portable.rle import ragged_range
+from ...kernels.shape_spec import Runs
+from ..dtypes import dtype_name, round_like
+from ..limits import MAX_MASK_PIXELS
+from ..workspace import HostWorkspace, Workspace
+from .coco_masks import SIZE_RULE, CocoMasks, TooLongError, bad_sizes
+from .shape_overlaps import Labels, Namer, Overlaps, by_index, in_blocks, join_overlaps, near_pairs, without_empty_pairs
+
+Sizes: TypeAlias = Sequence[Sequence[int] | None] | HostArray  # each image's height and width, where it is known
+Listed: TypeAlias = Sequence[object]  # an image's RLEs and lists of polygons
+_MASKS_AT_ONCE = 1 << 12
+
+
+def check_dense(shape: Shape, dtype: object, name: str) -> Shape:
+    """Return the shape as [N, H, W]. With no masks, it may have any rank."""
+    dtype_name(dtype)
+    if len(shape) == 4 and shape[1] == 1:
+        shape = shape[0], shape[2], shape[3]
+    if len(shape) != 3:
+        if shape[:1] != (0,):
+            raise ValueError(f"{name} must have shape [N, H, W] or [N, 1, H, W], not {list(shape)}.")
+        return 0, 0, 0
+    if shape[1] * shape[2] > MAX_MASK_PIXELS:
+        raise ValueError(f"{name} have {shape[1] * shape[2]:,} pixels each; the limit is {MAX_MASK_PIXELS:,}.")
+    return tuple(shape)
+
+
+def read_dense(workspace: Workspace[ArrayT], given: object, name: str) -> ArrayT:
+    masks = workspace.convert(given)
+    return masks.reshape(check_dense(masks.shape, masks.dtype, name))
+
+
+def dense_overlaps(
+    workspace: Workspace[ArrayT], masks1: ArrayT, masks2: ArrayT, threshold: float | None, aligned: bool
+) -> tuple[ArrayT, ArrayT, ArrayT]:
+    """The kernel's job, where a side with no masks may be of any size."""
+    if not len(masks1):
+        masks1 = masks1.reshape(0, *masks2.shape[1:])
+    elif not len(masks2):
+        masks2 = masks2.reshape(0, *masks1.shape[1:])
+    return workspace.kernels.mask_overlaps(masks1, masks2, threshold, aligned)
+
+
+def stray_values_error(name: str, threshold: float | None, advice: str) -> ValueError:
+    """For a mask whose area came back negative."""
+    if threshold is not None:
+        return ValueError(f"{name} holds NaN. Check whether the model has diverged.")
+    return ValueError(f"{name} holds floats other than 0 and 1. {advice}")
+
+
+def mask_overlaps(
+    workspace: Workspace[ArrayT],
+    preds: Sequence[object],
+    target: Sequence[object],
+    *,
+    threshold: float | None = None,
+    sizes: Sizes | None = None,
+    name: Namer = by_index,
+) -> Overlaps[ArrayT]:
+    """Each image of a side is an array of dense masks, or a list as `coco_overlaps` takes. All results are int64.
+
+    Float predictions are cut at `threshold`; other floats must be 0 or 1. A mask that breaks this or holds NaN gets a
+    negative area. With tensors, dense pairs that share nothing stay in, since dropping them would wait for a GPU.
+    """
+    if len(preds) != len(target):
+        raise ValueError(f"The numbers of images differ: {len(preds)} in preds, {len(target)} in target.")
+    known = _known_sizes(sizes, len(target), name)
+    if all(isinstance(masks, list | tuple) for masks in (*preds, *target)):
+        sides = cast(Sequence[Listed], preds), cast(Sequence[Listed], target)
+        return Overlaps(*map(workspace.convert, coco_overlaps(workspace.host, *sides, sizes=known, name=name)))
+    parts = [
+        _image_overlaps(workspace, pair, threshold, known[image : image + 1], _from_image(name, image))
+        for image, pair in enumerate(zip(preds, target, strict=True))
+    ]
+    found = join_overlaps(workspace.xp, parts)
+    return without_empty_pairs(found) if isinstance(found.shared, np.ndarray) else found
+
+
+def _from_image(name: Namer, first: int) -> Namer:
+    return lambda side, image: name(side, first + image)
+
+
+def _known_sizes(sizes: Sizes | None, images: int, name: Namer) -> Integers:
+    """[images, 2], with 0 where a size is not known."""
+    if sizes is None:
+        return np.zeros((images, 2), np.int64)
+    rows = sizes if isinstance(sizes, np.ndarray) else [(0, 0) if size is None else size for size in sizes]
+    known = np.array(rows, np.float64).reshape(images, 2)
+    if (bad := (bad_sizes(known) | (np.floor(known) != known).any(1)) & known.any(1)).any():
+        raise ValueError(f"{name('target', int(bad.argmax()))} has size {known[bad.argmax()].tolist()}. {SIZE_RULE}")
+    return known.astype(np.int64)
+
+
+def _image_overlaps(
+    workspace: Workspace[ArrayT], given: tuple[object, object], threshold: float | None, size: Integers, name: Namer
+) -> Overlaps[ArrayT]:
+    """`size` is [1, 2]. It is for polygons: dense masks say their own."""
+    listed: dict[str, Listed] = {}
+    dense: dict[str, ArrayT] = {}
+    for side, masks in zip(("preds", "target"), given, strict=True):
+        if isinstance(masks, list | tuple):
+            listed[side] = masks
+        else:
+            dense[side] = read_dense(workspace, masks, f"The masks of {name(side, 0)}")
+    shapes = [list(masks.shape[1:]) for masks in dense.values() if len(masks)]
+    if not shapes:
+        spare = [masks.shape[1:] for masks in dense.values() if all(masks.shape[1:])]
+        has_rle = any(isinstance(mask, Mapping) for masks in listed.values() for mask in masks)
+        if spare and not size.any() and not has_rle:
+            size = np.array(spare[:1])
+        sides = [listed.get("preds", ())], [listed.get("target", ())]
+        return Overlaps(*map(workspace.convert, coco_overlaps(workspace.host, *sides, sizes=size, name=name)))
+    if shapes[0] != shapes[-1] or (any(listed.values()) and size.any() and size[0].tolist() != shapes[0]):
+        raise ValueError(
+            f"The masks of {name('preds', 0)} and {name('target', 0)} are of different sizes: {shapes[0]} and "
+            f"{size[0].tolist() if listed else shapes[1]}. Resize the predictions to the size of the targets."
+        )
+    if "preds" not in dense or not len(dense["preds"]) or (dtype := dtype_name(dense["preds"].dtype)) == "bool":
+        threshold = None
+    elif threshold is not None:
+        if "float" not in dtype:
+            raise ValueError(f"threshold needs float masks, but those of {name('preds', 0)} are {dtype}. Leave it out.")
+        threshold = round_like(threshold, dtype)
+    for side, masks in listed.items():
+        runs, places, _ = _read_image(workspace.host, masks, np.array(shapes[:1]), partial(name, side))
+        dense[side] = workspace.convert(workspace.host.kernels.paint_runs(runs, places, *shapes[0]))
+    *areas, shared = dense_overlaps(workspace, dense["preds"], dense["target"], threshold, False)
+    pairs, columns = workspace.xp.arange(shared.shape[0] * shared.shape[1], shared), max(1, shared.shape[1])
+    return Overlaps(areas[0], areas[1], pairs // columns, pairs % columns, shared.reshape(-1))
+
+
+def _read_image(
+    host: HostWorkspace, masks: Listed, size: Integers, name: Callable[[int], str]
+) -> tuple[Runs, Integers, int]:
+    """Also the masks' height."""
+    side = CocoMasks([masks], name)
+    side.share_sizes(size)
+    return *side.read(host, size), int(size[0, 0])
+
+
+def coco_overlaps(
+    host: HostWorkspace,
+    preds: Sequence[Listed],
+    target: Sequence[Listed],
+    *,
+    sizes: Sizes | None = None,
+    labels: Labels | None = None,
+    name: Namer = by_index,
+) -> Overlaps[HostArray]:
+    """Each image of a side is a list of COCO's `segmentation` values: RLEs, compressed or not, and lists of polygons.
+
+    Polygons take their image's size from `sizes`, or else from its RLEs. Pairs are of any two classes, or with
+    `labels`, of one. All results are int64.
+    """
+    known = _known_sizes(sizes, len(target), name)
+
+    def whole(first: int, last: int) -> tuple[list[Runs], list[Integers], list[Rows[HostArray]]]:
+        own_name, own_sizes = _from_image(name, first), known[first:last]
+        sides = [
+            CocoMasks(images[first:last], partial(own_name, side))
+            for side, images in (("preds", preds), ("target", target))
+        ]
+        for side in sides[::-1]:
+            side.share_sizes(own_sizes)
+        runs, places = map(list, zip(*(side.read(host, own_sizes) for side in sides), strict=True))
+        return runs, places, [_extents(*each) for each in zip(runs, places, sides, strict=True)]
+
+    def block(first: int, last: int, own_labels: Labels | None) -> Overlaps[HostArray]:
+        try:
+            runs, places, extents = whole(first, last)
+        except TooLongError:
+            if last - first == 1:
+                raise
+            middle = (first + last) // 2
+            cuts = [sum(map(len, side[first:middle])) for side in (preds, target)]
+            early = own_labels and (own_labels[0][: cuts[0]], own_labels[1][: cuts[1]])
+            late = own_labels and (own_labels[0][cuts[0] :], own_labels[1][cuts[1] :])
+            return join_overlaps(numpy_ops, [block(first, middle, early), block(middle, last, late)])
+        left, right = near_pairs(host, extents[0], extents[1], own_labels)
+        shared = host.kernels.run_overlaps(runs[0], runs[1], places[0][left], places[1][right])
+        return without_empty_pairs(Overlaps(runs[0].areas[places[0]], runs[1].areas[places[1]], left, right, shared))
+
+    pred_starts, target_starts = (starts_of(list(map(len, side))) for side in (preds, target))
+    return in_blocks(block, pred_starts, target_starts, labels, _MASKS_AT_ONCE)
+
+
+def _extents(runs: Runs, places: Integers, side: CocoMasks) -> Rows[HostArray]:
+    """Each mask as a box one high, from its first pixel's position to its last."""
+    boxes, filled = np.zeros((len(places), 4)), np.flatnonzero(runs.areas)
+    boxes[filled, 0], boxes[filled, 2] = runs.spans[runs.starts[filled], 0], runs.spans[runs.starts[filled + 1] - 1, 1]
+    boxes[:, 3] = 1
+    return Rows(side.starts, {"boxes": boxes.take(places, 0)})
+
+
+def mask_outlines(
+    host: HostWorkspace, masks: Listed, size: Sequence[int] | None = None, name: str = "the image"
+) -> list[Floats]:
+    """For each of an image's RLEs or lists of polygons, [S, 2, 2] line segments along the edges of its pixels.
+
+    Points are (x, y), where pixel (0, 0) reaches from 0 to 1. Holes are outlined too.
+    """
+    runs, places, height = _read_image(host, masks, _known_sizes([size], 1, lambda *_: name), lambda _: name)
+    return [_outline(runs.spans[runs.starts[place] : runs.starts[place + 1]], height) for place in places]
+
+
+def _unpaired(values: Integers) -> Integers:
+    """In order, those that occur an odd number of times."""
+    distinct, times = np.unique(values, return_counts=True)
+    return distinct[times % 2 == 1]
+
+
+def _outline(spans: HostArray, height: int) -> Floats:
+    first, stop = spans[spans[:, 0] < spans[:, 1]].astype(np.int64).T
+    run, step = ragged_range((stop - 1) // height - first // height + 1)  # a piece of a run in each of its columns
+    column = first[run] // height + step
+    ends = np.clip([first[run] - column * height, stop[run] - column * height], 0, height)
+    level = _unpaired(column * (height + 1) + ends)  # where a column enters or leaves the mask
+    upright = _unpaired(np.concatenate([level, level + height + 1]))  # where two columns start or stop differing
+    points = np.concatenate([np.stack([level, level + height + 1], 1), upright.reshape(-1, 2)])
+    return np.stack(np.divmod(points, height + 1), -1).astype(np.float64)

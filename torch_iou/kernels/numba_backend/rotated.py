@@ -1,0 +1,168 @@
+"""Overlaps of rotated shapes: upright boxes rule out most pairs, and the rest are gathered to fill the lanes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .. import rotated
+from ..arrays import HostArray, Integers, Rows
+from ..rotated import boxes_meet, finish, quad_box, quads_share, rectangle_box, rectangles_share
+from ..shape_spec import QUAD, RotatedRequest, rounding_noise
+from ..threads import share_out, thread_limit
+from . import simd
+from .compiling import helper, inlined, kernel
+from .memory import count_bits, lowest_bit, scratch
+from .overlaps import box_at, repeated_box
+from .simd import LANES, load, store
+
+_STRIP = 1024  # shapes
+_BAND = 32  # rows of the result in one piece of work
+_ROWS = 5 + QUAD  # of a table: a shape's box and area, and then its own numbers
+_PAIRS_PER_THREAD = 1 << 15
+
+for _function in vars(rotated).values():
+    if getattr(_function, "__module__", None) == rotated.__name__:
+        inlined(_function)
+
+
+def rotated_overlaps(shapes1: HostArray, shapes2: HostArray, request: RotatedRequest) -> HostArray:
+    batch, rows, numbers = shapes1.shape
+    columns = 1 if request.aligned else shapes2.shape[1]
+    result = np.empty((batch, rows, columns), np.float32 if request.float32_result else np.float64)
+    sides = np.ascontiguousarray(shapes1), np.ascontiguousarray(shapes2)
+    quads = numbers == QUAD or None  # Numba compiles only the branch that a None takes
+    options = quads, request.aligned, rounding_noise(shapes1.itemsize), request.as_area
+    if request.aligned:
+        written, rows, columns = result.reshape(batch, 1, rows), 1, rows
+    elif columns < rows and columns < LANES // 2:  # let the long side fill the lanes
+        sides, rows, columns = sides[::-1], columns, rows
+        written = np.empty((batch, rows, columns), result.dtype)
+    else:
+        written = result
+    pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
+    threads = min(thread_limit(), result.size // _PAIRS_PER_THREAD)
+    share_out(lambda _, start, stop: _fill(*sides, written, *options, start, stop), pieces, threads)
+    if not request.aligned and written is not result:
+        result[:] = written.transpose(0, 2, 1)
+    return result
+
+
+@inlined
+def _numbers_at(table: HostArray, x: int) -> Any:
+    return (*box_at(table[5:], x), load(table, (10, x)), load(table, (11, x)), load(table, (12, x)))
+
+
+@helper
+def _tabulate(shapes: HostArray, table: HostArray, quads: bool | None) -> None:
+    for index in range(len(shapes)):
+        for column in range(shapes.shape[1]):
+            table[5 + column, index] = shapes[index, column]
+    for x in range(0, len(shapes), LANES):
+        box = rectangle_box(simd, _numbers_at(table, x)) if quads is None else quad_box(simd, _numbers_at(table, x))
+        for column in range(5):
+            store(table, (column, x), box[column])
+
+
+@helper
+def _compare(
+    left: HostArray, step: int, right: HostArray, values: HostArray, quads: bool | None, noise: float, as_area: bool
+) -> None:
+    """Column by column, or with a `step` of 0, the first lanes of `left` with all of `right`."""
+    for x in range(0, len(values), LANES):
+        a, b = _numbers_at(left, x * step), _numbers_at(right, x)
+        shared = rectangles_share(simd, a, b) if quads is None else quads_share(simd, a, b)
+        store(values, x, finish(simd, shared, box_at(left, x * step), box_at(right, x), noise, as_area))
+
+
+@kernel
+def _fill(
+    shapes1: HostArray,
+    shapes2: HostArray,
+    result: HostArray,
+    quads: bool | None,
+    aligned: bool,
+    noise: float,
+    as_area: bool,
+    first: int,
+    last: int,
+) -> None:
+    # The tables are a little wider than a strip, so that their rows fall into different sets of the cache.
+    left, right = scratch(_ROWS, 1040, shapes1), scratch(_ROWS, 1040, shapes1)
+    picked, repeated = scratch(_ROWS, 1040, shapes1), scratch(_ROWS, LANES, shapes1)
+    values, near = scratch(1, _STRIP, result)[0], scratch(1, 1040, np.int32)[0]
+    _, rows, columns = result.shape
+    for number in range(first, last):
+        strip, band = divmod(number, (rows + _BAND - 1) // _BAND)
+        image, across = divmod(strip, (columns + _STRIP - 1) // _STRIP)
+        top, start = band * _BAND, across * _STRIP
+        stop = min(start + _STRIP, columns)
+        if band == 0 or number == first:
+            _tabulate(shapes2[image, start:stop], right, quads)
+        _tabulate(shapes1[image, start:stop] if aligned else shapes1[image, top : top + _BAND], left, quads)
+        if aligned:
+            _compare(left, np.int64(aligned), right, result[image, 0, start:stop], quads, noise, as_area)
+            continue
+        for index in range(min(_BAND, rows - top)):
+            row, lanes = result[image, top + index, start:stop], load(left, (0, 0))
+            for column in range(_ROWS):
+                store(repeated, (column, 0), simd.like(lanes, left[column, index]))
+            count = _find_near(repeated_box(left, index, lanes), right, row, near)
+            if 3 * count > len(row):
+                _compare(repeated, np.int64(aligned), right, row, quads, noise, as_area)
+                continue
+            for place in range(count):
+                for column in range(5 + shapes1.shape[2]):
+                    picked[column, place] = right[column, np.uint32(near[place])]
+            whole = (count + LANES - 1) // LANES * LANES
+            _compare(repeated, np.int64(aligned), picked, values[:whole], quads, noise, as_area)
+            for place in range(count):
+                row[near[place]] = values[place]
+
+
+@inlined
+def _find_near(box: Any, table: HostArray, row: HostArray, near: HostArray) -> int:
+    """Fill `row` as if all were apart, and list the columns whose boxes meet `box`, until they are a third of all."""
+    count = 0
+    for x in range(0, len(row), LANES):
+        other = box_at(table, x)
+        store(row, x, (box[4] + other[4]) * 0.0)
+        bits = simd.lane_bits(boxes_meet(box, other)) & np.uint64((1 << min(LANES, len(row) - x)) - 1)
+        found = count_bits(bits)
+        near[count] = x + lowest_bit(bits)  # with no branch, as few blocks have a second
+        for place in range(count + 1, count + found):
+            bits &= bits - np.uint64(1)
+            near[place] = x + lowest_bit(bits)
+        count += found
+        if 3 * count > len(row):
+            break
+    return count
+
+
+def meeting_pairs(first: Rows[HostArray], second: Rows[HostArray]) -> tuple[Integers, Integers]:
+    sides = first.starts, first.columns["boxes"], second.starts, np.ascontiguousarray(second.columns["boxes"].T)
+    pairs = np.empty((2, 4 * len(sides[1])), np.int64)
+    if (count := _list_pairs(*sides, pairs)) > pairs.shape[1]:
+        _list_pairs(*sides, pairs := np.empty((2, count), np.int64))
+    return pairs[0, :count], pairs[1, :count]
+
+
+@kernel
+def _list_pairs(starts1: Integers, boxes: HostArray, starts2: Integers, table: HostArray, pairs: Integers) -> int:
+    """Return their number, and write as many as fit."""
+    count = 0
+    for image in range(len(starts1) - 1):
+        stop = starts2[image + 1]
+        for index in range(starts1[image], starts1[image + 1]):
+            box = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
+            for x in range(starts2[image], stop, LANES):
+                other = load(table, (0, x)), load(table, (1, x)), load(table, (2, x)), load(table, (3, x))
+                meet = boxes_meet(box, other)  # type: ignore[arg-type]
+                bits = simd.lane_bits(meet) & np.uint64((1 << min(LANES, stop - x)) - 1)
+                while bits:
+                    if count < pairs.shape[1]:
+                        pairs[0, count], pairs[1, count] = index, x + lowest_bit(bits)
+                    count += 1
+                    bits &= bits - np.uint64(1)
+    return count
