@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -24,6 +25,7 @@ from .support.shapes import blobs, common_pixels, uncompressed
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation")  # pycocotools' own
 TRIANGLE = [[0, 0, 4, 0, 0, 4]]
 RLE = {"size": [4, 5], "counts": [3, 7, 10]}
+Rle = namedtuple("Rle", ["size", "counts"])
 
 
 @pytest.fixture(params=["numpy", "numba"])
@@ -207,7 +209,7 @@ def test_every_encoding_gives_the_same_overlaps(host, coco, monkeypatch):
         dense = blobs(rng, 6, *size)
         rles = coco.encode(np.asfortranarray(dense.transpose(1, 2, 0), np.uint8))
         rings = [[np.reshape(ring, (-1, 2)) for ring in random_polygons(rng, *size)[:1]]]
-        listed = [*rles[:3], rles[3] | {"counts": rles[3]["counts"].decode()}, *map(uncompressed, dense[4:]), *rings]
+        listed = [*rles[:3], Rle(np.array(size), rles[3]["counts"].decode()), *map(uncompressed, dense[4:]), *rings]
         order = rng.permutation(7)
         return [listed[index] for index in order], np.concatenate([dense, painted(host, rings, size)])[order]
 
@@ -243,9 +245,9 @@ def test_the_largest_masks_stay_in_runs(host, coco):
         (RLE | {"counts": None}, "whole numbers"),
         (RLE | {"size": [5, 4]}, r"has size \[5, 4\], but .* \[4, 5\]"),
         (RLE | {"size": [40_000, 40_000]}, "at most 1,000,000,000 pixels"),
-        (RLE | {"size": [2**62, 4]}, "impossible size"),
-        (RLE | {"size": [20]}, "impossible size"),
-        ({"counts": [20]}, "must be an RLE"),
+        (RLE | {"size": [2**62, 4]}, "impossible one"),
+        (RLE | {"size": [20]}, "impossible one"),
+        ({"counts": [20]}, "no size"),
         (np.ones((4, 5)), r"one \[N, H, W\] array"),
         (TRIANGLE[0], "list of polygons"),
         ([], "no polygon"),

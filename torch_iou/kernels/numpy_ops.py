@@ -109,7 +109,10 @@ def row_sums(matrix: HostArray) -> HostArray:
 
 
 def stack_last(columns: Sequence[HostArray]) -> HostArray:
-    return np.stack(columns, -1)
+    stacked = np.empty((*columns[0].shape, len(columns)), columns[0].dtype)  # `np.stack` is slow to start
+    for index, column in enumerate(columns):
+        stacked[..., index] = column
+    return stacked
 
 
 def count_common(first: HostArray, second: HostArray) -> HostArray:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, compress
-from operator import itemgetter
+from itertools import chain, compress, pairwise
+from operator import attrgetter, itemgetter
 from typing import Any, NoReturn
 
 import numpy as np
@@ -36,12 +36,25 @@ def _starts(parts: Sequence[Any]) -> Integers:
     return starts_of(np.fromiter(map(len, parts), np.int64, len(parts)))
 
 
-def _split(items: list[Any], kinds: tuple[type, ...]) -> tuple[HostArray, list[Any], list[Any]]:
-    """Which items are of these kinds, those items, and the others."""
-    verdicts = {issubclass(kind, kinds) for kind in set(map(type, items))}
+def is_rle_type(kind: type) -> bool:
+    """A dict, or a class with the same fields, such as a `msgspec.Struct`, which is quicker to parse."""
+    return issubclass(kind, Mapping) or hasattr(kind, "counts")
+
+
+def _fields(rles: list[Any], key: str) -> list[Any]:
+    """None where one is missing."""
+    with suppress(KeyError, TypeError, AttributeError, IndexError):
+        return list(map(itemgetter(key) if isinstance(rles[0], Mapping) else attrgetter(key), rles))
+    return [rle.get(key) if isinstance(rle, Mapping) else getattr(rle, key, None) for rle in rles]
+
+
+def _split(items: list[Any], wanted: Callable[[type], bool]) -> tuple[HostArray, list[Any], list[Any]]:
+    """Which items are of a wanted type, those items, and the others."""
+    kinds = {kind: wanted(kind) for kind in set(map(type, items))}
+    verdicts = set(kinds.values())
     if len(verdicts) < 2:
         return np.full(len(items), True in verdicts), *((items, []) if True in verdicts else ([], items))
-    chosen = np.array([isinstance(item, kinds) for item in items])
+    chosen = np.array([kinds[type(item)] for item in items])
     return chosen, list(compress(items, chosen.tolist())), list(compress(items, (~chosen).tolist()))
 
 
@@ -71,35 +84,39 @@ class CocoMasks:
     def __init__(self, images: Sequence[Sequence[object]], name: Callable[[int], str]) -> None:
         self.starts, self._name = _starts(images), name
         self._images = np.arange(len(images)).repeat(np.diff(self.starts))
-        is_rle, rles, self._polygons = _split(list(chain.from_iterable(images)), (dict, Mapping))
+        is_rle, rles, self._polygons = _split(list(chain.from_iterable(images)), is_rle_type)
         self._rle_rows, self._polygon_rows = np.flatnonzero(is_rle), np.flatnonzero(~is_rle)
-        try:
-            sizes, self._counts = list(map(itemgetter("size"), rles)), list(map(itemgetter("counts"), rles))
-        except KeyError:
-            self._check(self._rle_rows, [not {"size", "counts"} <= set(rle) for rle in rles], f"must be {_KINDS}.")
-        fault = f"has an impossible size. {SIZE_RULE}"
-        numbers, starts = _numbers(sizes, True, lambda index: self._refuse(self._rle_rows[index], fault))
-        self._check(self._rle_rows, np.diff(starts) != 2, fault)
+        self._counts, sizes = _fields(rles, "counts"), _fields(rles, "size")
+        # An image's sizes are mostly equal, and then only the first is looked at.
+        rle_starts, self._sized_rows = np.searchsorted(self._rle_rows, self.starts), self._rle_rows
+        with suppress(ValueError, RuntimeError):  # arrays cannot say whether they are equal
+            groups = [sizes[start:stop] for start, stop in pairwise(rle_starts.tolist()) if start < stop]
+            if all(group.count(group[0]) == len(group) for group in groups):
+                sizes = [group[0] for group in groups]
+                self._sized_rows = self._rle_rows[rle_starts[:-1][np.diff(rle_starts) > 0]]
+        fault = f"is an RLE with no size, or an impossible one. {SIZE_RULE}"
+        numbers, starts = _numbers(sizes, True, lambda index: self._refuse(self._sized_rows[index], fault))
+        self._check(self._sized_rows, np.diff(starts) != 2, fault)
         self._sizes = numbers.reshape(-1, 2)
-        self._check(self._rle_rows, bad_sizes(self._sizes), fault)
+        self._check(self._sized_rows, bad_sizes(self._sizes), fault)
 
     def _refuse(self, row: int, fault: str) -> NoReturn:
         image, place = place_of(row, self.starts)
         raise ValueError(f"Mask {place} of {self._name(image)} {fault}")
 
-    def _check(self, rows: Integers, bad: HostArray | list[bool], fault: str | Callable[[int], str]) -> None:
-        if np.any(bad):
+    def _check(self, rows: Integers, bad: HostArray, fault: str | Callable[[int], str]) -> None:
+        if bad.any():
             index = int(np.argmax(bad))
             self._refuse(rows[index], fault if isinstance(fault, str) else fault(index))
 
     def share_sizes(self, sizes: Integers) -> None:
         """Where an image's row of [images, 2] `sizes` is 0, write the size of its first RLE. All RLEs must agree."""
-        images = self._images[self._rle_rows]
+        images = self._images[self._sized_rows]
         first = np.flatnonzero(np.diff(images, prepend=-1))
         first = first[sizes[images[first], 0] == 0]
         sizes[images[first]] = self._sizes[first]
         self._check(
-            self._rle_rows,
+            self._sized_rows,
             (sizes[images] != self._sizes).any(1),
             lambda index: (
                 f"has size {self._sizes[index].tolist()}, but the image or its other masks have size "
@@ -109,7 +126,7 @@ class CocoMasks:
 
     def read(self, host: HostWorkspace, sizes: Integers) -> tuple[Runs, Integers]:
         """The masks in an order of their own, and the place of each in it."""
-        is_text, texts, lists = _split(self._counts, (str, bytes))
+        is_text, texts, lists = _split(self._counts, lambda kind: issubclass(kind, str | bytes))
         parts, rows = [], [self._rle_rows[is_text], self._rle_rows[~is_text], self._polygon_rows]
         if texts:
             parts.append(self._complete(rows[0], *host.kernels.decode_rles(*_as_bytes(texts)), sizes))
@@ -138,7 +155,7 @@ class CocoMasks:
 
     def _draw(self, host: HostWorkspace, sizes: Integers) -> Runs:
         rows, fault = self._polygon_rows, f"must be {_KINDS}. Dense masks go in one [N, H, W] array for each image."
-        self._check(rows, ~_split(self._polygons, (list, tuple))[0], fault)
+        self._check(rows, ~_split(self._polygons, lambda kind: issubclass(kind, list | tuple))[0], fault)
         starts = _starts(self._polygons)
         self._check(rows, np.diff(starts) == 0, "is an empty list, with no polygon.")
         owners = rows.repeat(np.diff(starts))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias, cast
 
@@ -15,7 +15,7 @@ from ...kernels.shape_spec import Runs
 from ..dtypes import dtype_name, round_like
 from ..limits import MAX_MASK_PIXELS
 from ..workspace import HostWorkspace, Workspace
-from .coco_masks import SIZE_RULE, CocoMasks, TooLongError, bad_sizes
+from .coco_masks import SIZE_RULE, CocoMasks, TooLongError, bad_sizes, is_rle_type
 from .shape_overlaps import Labels, Namer, Overlaps, by_index, in_blocks, join_overlaps, near_pairs, without_empty_pairs
 
 Sizes: TypeAlias = Sequence[Sequence[int] | None] | HostArray  # each image's height and width, where it is known
@@ -117,7 +117,7 @@ def _image_overlaps(
     shapes = [list(masks.shape[1:]) for masks in dense.values() if len(masks)]
     if not shapes:
         spare = [masks.shape[1:] for masks in dense.values() if all(masks.shape[1:])]
-        has_rle = any(isinstance(mask, Mapping) for masks in listed.values() for mask in masks)
+        has_rle = any(is_rle_type(type(mask)) for masks in listed.values() for mask in masks)
         if spare and not size.any() and not has_rle:
             size = np.array(spare[:1])
         sides = [listed.get("preds", ())], [listed.get("target", ())]
