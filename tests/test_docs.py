@@ -37,7 +37,7 @@ def test_snippets_and_links(page, demo_folder, monkeypatch):
             assert anchor in [heading.lower().replace("`", "").replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("name", ["SegmentationMIoU", "BoxIoU", "box_iou"])
+@pytest.mark.parametrize("name", ["SegmentationMIoU", "BoxIoU", "box_iou", "mask_iou"])
 def test_docstrings(name):
     value = getattr(torch_iou, name)
     examples = doctest.DocTestParser().get_doctest(value.__doc__, {name: value}, name, None, None)

@@ -296,7 +296,8 @@ def test_fuzzed_masks_are_refused_or_read_alike():
     kinds = set()
     for _ in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
         mask = mutated(copy.deepcopy(rng.choice(sound)))
-        assert (found := outcome("numpy", mask)) == outcome("numba", mask), mask
+        found = outcome("numpy", mask)
+        assert found == outcome("numba", mask), mask
         kinds.add(type(found))
     assert kinds == {list, str}
 

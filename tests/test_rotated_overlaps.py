@@ -98,6 +98,7 @@ def test_formats_mix_and_batches_broadcast(place):
     first, second = rectangles(rng, 30, 40), rectangles(rng, 15, 40)
     expected = shapely_iou(corners(first).reshape(2, 3, 5, 1, 8), corners(second).reshape(3, 1, 5, 8))
     for format1, a in in_every_format(first).items():
+        np.testing.assert_allclose(rotated.as_corners(np.asarray(a), format1), corners(first), atol=1e-9)
         for format2, b in in_every_format(second).items():
             sides = a.reshape(2, 3, 5, -1), b.reshape(3, 5, -1)
             np.testing.assert_allclose(overlaps(place, *sides, (format1, format2)), expected, atol=1e-9)

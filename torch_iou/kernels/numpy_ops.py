@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from .arrays import BFLOAT16, HostArray
@@ -106,13 +104,6 @@ def max_and_argmax(scores: HostArray) -> tuple[HostArray, HostArray]:
 
 def row_sums(matrix: HostArray) -> HostArray:
     return np.einsum("ij->i", matrix)  # a third quicker than sum(1)
-
-
-def stack_last(columns: Sequence[HostArray]) -> HostArray:
-    stacked = np.empty((*columns[0].shape, len(columns)), columns[0].dtype)  # `np.stack` is slow to start
-    for index, column in enumerate(columns):
-        stacked[..., index] = column
-    return stacked
 
 
 def count_common(first: HostArray, second: HostArray) -> HostArray:

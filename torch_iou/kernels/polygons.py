@@ -1,7 +1,7 @@
 """COCO's way of drawing a polygon, for numpy arrays and Numba's scalars.
 
-Corners move to a grid five times as fine as the pixels. An edge then flips each column whose middle it passes, from some
-row down.
+Corners move to a grid five times as fine as the pixels. An edge then flips each column whose middle it passes, from
+some row down.
 """
 
 from __future__ import annotations

@@ -5,13 +5,57 @@ Nothing is clipped: each area is an integral along the edges, with no branch.
 
 from __future__ import annotations
 
+import math
 from typing import TypeAlias
 
 from .api import Arithmetic
 from .arrays import ArrayT
-from .geometry import Box
+from .box_spec import CXCYWH
+from .geometry import Box, corners
+from .shape_spec import OBB, XYWHR, XYXYXYXY
 
-Numbers: TypeAlias = tuple[ArrayT, ...]  # a row of `shape_spec`, or an edge
+Numbers: TypeAlias = tuple[ArrayT, ...]  # of a box as it was given, a rectangle, a quadrilateral or an edge
+
+CLOCKWISE_RADIANS = -math.pi / 180
+INFINITY = math.inf
+FLAT = 5e-5  # a quadrilateral about this thin for its length may seem to cross itself through rounding alone
+
+
+def make_rectangle(xp: Arithmetic[ArrayT], n: Numbers[ArrayT], box_format: int) -> Numbers[ArrayT]:
+    """The centre, half the size, and the cosine and sine of the clockwise angle. A negative size becomes 0."""
+    if box_format <= CXCYWH:
+        x, y, right, bottom = corners(n[0], n[1], n[2], n[3], box_format)
+        width, height, cos, sin = right - x, bottom - y, x * 0.0 + 1.0, x * 0.0
+    else:
+        x, y, width, height = n[0], n[1], n[2], n[3]
+        angle = n[4] if box_format == OBB else n[4] * CLOCKWISE_RADIANS
+        cos, sin = xp.cos(angle), xp.sin(angle)
+    across, down = xp.where(width < 0.0, 0.0, width * 0.5), xp.where(height < 0.0, 0.0, height * 0.5)
+    if box_format <= XYWHR:  # x and y are a corner
+        x, y = x + (across * cos - down * sin), y + (across * sin + down * cos)
+    return x, y, across, down, cos, sin
+
+
+def make_quad(xp: Arithmetic[ArrayT], n: Numbers[ArrayT], box_format: int) -> Numbers[ArrayT]:
+    """x1, y1 to x4, y4. One that crosses itself gets an infinite x1, and so an area of NaN."""
+    if box_format == XYXYXYXY:
+        quad = xp.where(crosses_itself(xp, n), INFINITY, n[0]), n[1], n[2], n[3], n[4], n[5], n[6], n[7]
+    else:
+        x, y, across, down, cos, sin = make_rectangle(xp, n, box_format)
+        x1, y1 = across * cos - down * sin, across * sin + down * cos
+        x2, y2 = across * cos + down * sin, across * sin - down * cos
+        quad = x - x1, y - y1, x + x2, y + y2, x + x1, y + y1, x - x2, y - y2
+    return quad
+
+
+def crosses_itself(xp: Arithmetic[ArrayT], q: Numbers[ArrayT]) -> ArrayT:
+    """Then it turns opposite ways at each pair of opposite corners."""
+    x1, y1, x2, y2 = q[2] - q[0], q[3] - q[1], q[4] - q[2], q[5] - q[3]
+    x3, y3, x4, y4 = q[6] - q[4], q[7] - q[5], q[0] - q[6], q[1] - q[7]
+    least = (x1 * x1 + y1 * y1 + x2 * x2 + y2 * y2 + x3 * x3 + y3 * y3 + x4 * x4 + y4 * y4) * FLAT
+    a, b, c, d = x1 * y2 - y1 * x2, x2 * y3 - y2 * x3, x3 * y4 - y3 * x4, x4 * y1 - y4 * x1
+    left, right = xp.minimum(xp.maximum(a, c), xp.maximum(b, d)), xp.maximum(xp.minimum(a, c), xp.minimum(b, d))
+    return (left > least) & (right < 0.0 - least)
 
 
 def rectangle_box(xp: Arithmetic[ArrayT], r: Numbers[ArrayT]) -> Box[ArrayT]:

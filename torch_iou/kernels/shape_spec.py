@@ -9,17 +9,25 @@ from numpy.typing import NDArray
 
 from .arrays import Integers
 
-RECTANGLE, QUAD = 6, 8  # the numbers in a row: x, y, half width, half height, cosine, sine; or four corners
+XYWHR, CXCYWHR, OBB, XYXYXYXY = range(3, 7)  # after the upright formats
+WIDTHS = 4, 4, 4, 5, 5, 5, 8  # the numbers in a row of each format
 POSITION_BITS = 31  # a pixel's position and its mask's number fit one int64, which sorts by both
 LONGEST_COUNT = 7  # characters of a compressed RLE
 
 
 class RotatedRequest(NamedTuple):
-    """For [B, N, K] and [B, M, K] shapes of one float dtype. The result is [B, N, M], or [B, N, 1] if aligned."""
+    """For [B, N, K] and [B, M, L] boxes of one float dtype. The result is [B, N, M], or [B, N, 1] if aligned."""
 
+    format1: int
+    format2: int
     aligned: bool
     float32_result: bool
     as_area: bool = False  # the intersection, not the IoU
+
+    @property
+    def quads(self) -> bool:
+        """If not, both sides are rectangles, whose formula is quicker."""
+        return self.format1 == XYXYXYXY or self.format2 == XYXYXYXY
 
 
 def rounding_noise(itemsize: int) -> float:

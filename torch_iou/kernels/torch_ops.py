@@ -121,10 +121,6 @@ def row_sums(matrix: Tensor) -> Tensor:
     return matrix.sum(1)
 
 
-def stack_last(columns: Sequence[Tensor]) -> Tensor:
-    return torch.stack(list(columns), -1)
-
-
 def count_common(first: Tensor, second: Tensor) -> Tensor:
     with torch.autocast(first.device.type, enabled=False):  # half floats cannot count
         return (first.float() @ second.float().T).long()

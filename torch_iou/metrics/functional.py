@@ -16,7 +16,7 @@ from ..core.detection import pairwise
 from ..core.detection.masks import check_dense
 from ..core.detection.options import BoxFormat
 from ..core.detection.pairwise import box_overlaps, check_overlaps
-from ..core.detection.rotated import RotatedFormat, crosses_itself
+from ..core.detection.rotated import RotatedFormat
 from ..kernels import torch_ops
 from ..kernels.arrays import HostArray
 from ..kernels.box_spec import OverlapRequest
@@ -83,7 +83,7 @@ def box_iou(
     >>> box_iou([[0, 0, 4, 4]], [[0, 0, 4, 2], [4, 0, 8, 4]])
     array([[0.5, 0. ]], dtype=float32)
     """
-    if type(box_format) is list:
+    if isinstance(box_format, list):
         box_format = tuple(box_format)
     device, gives_tensor, needs_gradients = CPU, False, False
     for boxes in (boxes2, boxes1):
@@ -157,12 +157,9 @@ def _in_torch(
     ]
     if isinstance(comparison.request, OverlapRequest):
         return broadcast_overlaps(torch_ops, sides[0], sides[1], comparison.request)
-    shapes = pairwise.rotated_shapes(torch_ops, sides, comparison)
-    if not _is_traced():
-        pairwise.refuse_crossing(torch_ops, sides, comparison)
-    elif "xyxyxyxy" in comparison.formats:  # a graph cannot raise
-        shapes = [(torch.where(crosses_itself(quads), torch.nan, quads[0]), *quads[1:]) for quads in shapes]
-    return broadcast_rotated(torch_ops, shapes[0], shapes[1], comparison.request)
+    if not _is_traced():  # a graph cannot raise, and gives NaN
+        pairwise.check_quads(torch_ops, sides, comparison.request)
+    return broadcast_rotated(torch_ops, sides[0], sides[1], comparison.request)
 
 
 def _masks_in_torch(masks1: Tensor, masks2: Tensor, aligned: bool) -> Tensor:

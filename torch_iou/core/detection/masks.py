@@ -136,9 +136,9 @@ def _image_overlaps(
     for side, masks in listed.items():
         runs, places, _ = _read_image(workspace.host, masks, np.array(shapes[:1]), partial(name, side))
         dense[side] = workspace.convert(workspace.host.kernels.paint_runs(runs, places, *shapes[0]))
-    *areas, shared = dense_overlaps(workspace, dense["preds"], dense["target"], threshold, False)
+    pred_areas, target_areas, shared = dense_overlaps(workspace, dense["preds"], dense["target"], threshold, False)
     pairs, columns = workspace.xp.arange(shared.shape[0] * shared.shape[1], shared), max(1, shared.shape[1])
-    return Overlaps(areas[0], areas[1], pairs // columns, pairs % columns, shared.reshape(-1))
+    return Overlaps(pred_areas, target_areas, pairs // columns, pairs % columns, shared.reshape(-1))
 
 
 def _read_image(
@@ -218,7 +218,7 @@ def mask_outlines(
 def _unpaired(values: Integers) -> Integers:
     """In order, those that occur an odd number of times."""
     distinct, times = np.unique(values, return_counts=True)
-    return distinct[times % 2 == 1]
+    return distinct.compress(times % 2 == 1)
 
 
 def _outline(spans: HostArray, height: int) -> Floats:

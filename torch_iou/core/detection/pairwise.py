@@ -4,41 +4,38 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels import numpy_ops
 from ...kernels.api import ArrayOps
 from ...kernels.arrays import ArrayT, Shape
 from ...kernels.box_spec import OverlapRequest
-from ...kernels.rotated import Numbers
-from ...kernels.shape_spec import RotatedRequest
+from ...kernels.shape_spec import WIDTHS, XYXYXYXY, RotatedRequest
 from ..checks import one_of
 from ..dtypes import dtype_name
 from ..workspace import Workspace
 from .masks import dense_overlaps, read_dense, stray_values_error
-from .rotated import FORMAT_WIDTHS, as_quads, as_rectangles, crosses_itself, crossing_error
+from .rotated import ALL_FORMATS, refuse_crossing
 
 KINDS = ("iou", "giou", "diou", "ciou")  # in the order of the kernels' codes
-FORMATS = tuple(FORMAT_WIDTHS)
 Side = tuple[Shape, object, object]  # the shape, dtype and format of boxes
 
 
 class Comparison(NamedTuple):
     request: OverlapRequest | RotatedRequest
     dtype: str  # of the arithmetic
-    formats: tuple[str, str]
     shapes: tuple[Shape, Shape]  # as given, but an empty list is [0, K]
 
 
-def _check_side(side: Side, number: int) -> tuple[str, Shape]:
+def _check_side(side: Side, number: int) -> tuple[int, Shape]:
     shape, dtype, given = side
     if isinstance(given, tuple) and len(given) == 2:
         given = given[number - 1]
-    box_format = str(one_of("box_format", given.name.lower() if hasattr(given, "name") else given, FORMATS))
-    width = FORMAT_WIDTHS[box_format]
+    box_format = str(one_of("box_format", given.name.lower() if hasattr(given, "name") else given, ALL_FORMATS))
+    code = ALL_FORMATS.index(box_format)
+    width = WIDTHS[code]
     if shape[-1:] != (width,) and shape != (0,):
         advice = " Join the corners' two axes." if shape[-2:] == (4, 2) and width == 8 else ""
         raise ValueError(
@@ -46,7 +43,7 @@ def _check_side(side: Side, number: int) -> tuple[str, Shape]:
         )
     if dtype_name(dtype) == "bool":
         raise ValueError(f"boxes{number} must hold coordinates, but its dtype is bool.")
-    return box_format, (0, width) if shape == (0,) else tuple(shape)
+    return code, (0, width) if shape == (0,) else tuple(shape)
 
 
 def check_overlaps(first: Side, second: Side, aligned: bool, kind: str) -> Comparison:
@@ -63,20 +60,19 @@ def check_overlaps(first: Side, second: Side, aligned: bool, kind: str) -> Compa
     names, code = (dtype_name(first[1]), dtype_name(second[1])), KINDS.index(one_of("kind", kind, KINDS))
     dtype = "float64" if "float64" in names or "int" in names[0] or "int" in names[1] else "float32"
     request: OverlapRequest | RotatedRequest
-    if FORMAT_WIDTHS[format1] == FORMAT_WIDTHS[format2] == 4:
-        codes = FORMATS.index(format1), FORMATS.index(format2), code
-        request = OverlapRequest(*codes, bool(aligned), "float64" not in names)
+    if WIDTHS[format1] == WIDTHS[format2] == 4:
+        request = OverlapRequest(format1, format2, code, bool(aligned), "float64" not in names)
     elif kind == "iou":
-        request = RotatedRequest(bool(aligned), "float64" not in names)
+        request = RotatedRequest(format1, format2, bool(aligned), "float64" not in names)
     else:
         raise ValueError(f"kind={kind!r} is only defined for upright boxes. Rotated boxes take kind='iou'.")
-    return Comparison(request, dtype, (format1, format2), (shape1, shape2))
+    return Comparison(request, dtype, (shape1, shape2))
 
 
 class _Arrangement(NamedTuple):
     """How both sides become [B, N, K] and [B, M, K] of one dtype."""
 
-    comparison: Comparison
+    request: OverlapRequest | RotatedRequest
     dtype: str | None  # None if they have it already
     broadcast: tuple[Shape, Shape] | None  # None if their batch axes are the same
     shapes: tuple[Shape, Shape]
@@ -85,9 +81,9 @@ class _Arrangement(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _arrange(first: Side, second: Side, aligned: bool, kind: str) -> _Arrangement:
-    comparison = check_overlaps(first, second, aligned, kind)
-    (shape1, shape2), dtype = comparison.shapes, comparison.dtype
+    request, dtype, (shape1, shape2) = check_overlaps(first, second, aligned, kind)
     batch = np.broadcast_shapes(shape1[:-2], shape2[:-2])
+    shapes: tuple[Shape, Shape]
     if aligned:
         result = batch + shape1[-2:-1]
         shapes = (1, math.prod(result), shape1[-1]), (1, math.prod(result), shape2[-1])
@@ -96,7 +92,7 @@ def _arrange(first: Side, second: Side, aligned: bool, kind: str) -> _Arrangemen
         shapes = (math.prod(batch), *shape1[-2:]), (math.prod(batch), *shape2[-2:])
     broadcast = None if shape1[:-2] == shape2[:-2] else (batch + shape1[-2:], batch + shape2[-2:])
     is_ready = dtype_name(first[1]) == dtype_name(second[1]) == dtype
-    return _Arrangement(comparison, None if is_ready else dtype, broadcast, shapes, result)
+    return _Arrangement(request, None if is_ready else dtype, broadcast, shapes, result)
 
 
 def box_overlaps(
@@ -105,39 +101,33 @@ def box_overlaps(
     boxes1, boxes2 = workspace.convert(given1), workspace.convert(given2)
     first = boxes1.shape, boxes1.dtype, getattr(given1, "format", box_format)
     second = boxes2.shape, boxes2.dtype, getattr(given2, "format", box_format)
-    comparison, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
-    xp, request = workspace.xp, comparison[0]
+    request, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
     if dtype:
+        xp = workspace.xp
         boxes1, boxes2 = xp.astype(xp.widen(boxes1), dtype), xp.astype(xp.widen(boxes2), dtype)
-    sides = boxes1, boxes2
+    left, right = boxes1, boxes2
     if broadcast:
-        boxes1, boxes2 = (
-            xp.broadcast_to(boxes.reshape(own), shape)
-            for boxes, own, shape in zip(sides, comparison.shapes, broadcast, strict=True)
+        left, right = (
+            workspace.xp.broadcast_to(boxes.reshape(shape[-2:]) if boxes.shape == (0,) else boxes, shape)
+            for boxes, shape in zip((boxes1, boxes2), broadcast, strict=True)
         )
-    boxes1, boxes2 = boxes1.reshape(shapes[0]), boxes2.reshape(shapes[1])
+    left, right = left.reshape(shapes[0]), right.reshape(shapes[1])
     if isinstance(request, OverlapRequest):
-        return workspace.kernels.box_overlaps(boxes1, boxes2, request).reshape(result_shape)
-    with numpy_ops.quietly():
-        refuse_crossing(xp, sides, comparison)
-        shapes1, shapes2 = (xp.stack_last(side) for side in rotated_shapes(xp, (boxes1, boxes2), comparison))
-    return workspace.kernels.rotated_overlaps(shapes1, shapes2, request).reshape(result_shape)
+        return workspace.kernels.box_overlaps(left, right, request).reshape(result_shape)
+    result = workspace.kernels.rotated_overlaps(left, right, request)
+    # A quadrilateral that crosses itself fills its row or column with NaN.
+    if request.quads and math.isnan(result[:, :1].sum() + result[:, :, :1].sum()):
+        check_quads(workspace.xp, (boxes1, boxes2), request)
+    return result.reshape(result_shape)
 
 
-def rotated_shapes(xp: ArrayOps[ArrayT], sides: Sequence[ArrayT], comparison: Comparison) -> list[Numbers[ArrayT]]:
-    """Both sides as rectangles, whose formula is the quicker, or else both as quadrilaterals."""
-    convert = as_quads if "xyxyxyxy" in comparison.formats else as_rectangles
-    return [convert(xp, sides[side], comparison.formats[side]) for side in (0, 1)]
+def check_quads(xp: ArrayOps[ArrayT], sides: Sequence[ArrayT], request: RotatedRequest) -> None:
+    def name(side: int, row: int) -> str:
+        return f"boxes{side + 1}{list(map(int, np.unravel_index(row, sides[side].shape[:-1]))) or ''}"
 
-
-def refuse_crossing(xp: ArrayOps[ArrayT], sides: Sequence[ArrayT], comparison: Comparison) -> None:
-    for side, boxes in enumerate(sides):
-        if comparison.formats[side] == "xyxyxyxy":
-            quads = xp.constant(boxes).reshape(-1, 8)
-            if (crossed := crosses_itself(as_quads(xp, quads, "xyxyxyxy"))).any():
-                row = crossed.tolist().index(True)
-                place = [int(index) for index in np.unravel_index(row, boxes.shape[:-1])]
-                raise crossing_error(f"boxes{side + 1}{place or ''}", quads[row].tolist())
+    for side in (0, 1):
+        if request[side] == XYXYXYXY:
+            refuse_crossing(xp, xp.constant(sides[side]).reshape(-1, 8), partial(name, side))
 
 
 def check_mask_pair(shape1: Shape, shape2: Shape, aligned: bool) -> None:

@@ -38,7 +38,7 @@ def overlap_ratios(found: Overlaps[HostArray], crowd: HostArray | None = None) -
     whole = own + found.target_areas[found.targets] - found.shared
     if crowd is not None:
         whole = np.where(crowd[found.targets], own, whole)
-    ratios: Floats = found.shared / np.where(whole == 0, 1, whole)
+    ratios: Floats = np.minimum(found.shared / np.where(whole == 0, 1, whole), 1)
     return ratios
 
 

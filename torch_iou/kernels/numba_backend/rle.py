@@ -5,6 +5,8 @@ Indices are unsigned where it counts, which spares Numba's test for a negative o
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64
 
@@ -32,7 +34,7 @@ def decode_rles(text: HostArray, starts: Integers) -> tuple[Runs, Integers]:
 
 
 @inlined
-def _read_count(text: HostArray, at: int, stop: int) -> tuple[int, int]:
+def _read_count(text: HostArray, at: int, stop: int) -> tuple[Any, int]:
     """The number at `at`, and where the next begins. A damaged one is far too low for any count."""
     code = np.int64(text[uint64(at)]) - 48
     if uint64(code) < 32:
@@ -41,7 +43,7 @@ def _read_count(text: HostArray, at: int, stop: int) -> tuple[int, int]:
         second = np.int64(text[uint64(at + 1)]) - 48
         if uint64(code) < 64 and uint64(second) < 32:
             return ((second ^ 16) - 16 << 5) + code - 32, at + 2
-    value = 0
+    value = np.int64(0)
     for place in range(min(LONGEST_COUNT, stop - at)):
         code = np.int64(text[at + place]) - 48
         if uint64(code) < 32:

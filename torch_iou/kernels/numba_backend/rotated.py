@@ -8,8 +8,17 @@ import numpy as np
 
 from .. import rotated
 from ..arrays import HostArray, Integers, Rows
-from ..rotated import boxes_meet, finish, quad_box, quads_share, rectangle_box, rectangles_share
-from ..shape_spec import QUAD, RotatedRequest, rounding_noise
+from ..rotated import (
+    boxes_meet,
+    finish,
+    make_quad,
+    make_rectangle,
+    quad_box,
+    quads_share,
+    rectangle_box,
+    rectangles_share,
+)
+from ..shape_spec import RotatedRequest, rounding_noise
 from ..threads import share_out, thread_limit
 from . import simd
 from .compiling import helper, inlined, kernel
@@ -19,7 +28,7 @@ from .simd import LANES, load, store
 
 _STRIP = 1024  # shapes
 _BAND = 32  # rows of the result in one piece of work
-_ROWS = 5 + QUAD  # of a table: a shape's box and area, and then its own numbers
+_ROWS = 13  # of a table: a shape's box and area, and then its own numbers
 _PAIRS_PER_THREAD = 1 << 15
 
 for _function in vars(rotated).values():
@@ -27,22 +36,22 @@ for _function in vars(rotated).values():
         inlined(_function)
 
 
-def rotated_overlaps(shapes1: HostArray, shapes2: HostArray, request: RotatedRequest) -> HostArray:
-    batch, rows, numbers = shapes1.shape
-    columns = 1 if request.aligned else shapes2.shape[1]
+def rotated_overlaps(boxes1: HostArray, boxes2: HostArray, request: RotatedRequest) -> HostArray:
+    batch, rows, _ = boxes1.shape
+    columns = 1 if request.aligned else boxes2.shape[1]
     result = np.empty((batch, rows, columns), np.float32 if request.float32_result else np.float64)
-    sides = np.ascontiguousarray(shapes1), np.ascontiguousarray(shapes2)
-    quads = numbers == QUAD or None  # Numba compiles only the branch that a None takes
-    options = quads, request.aligned, rounding_noise(shapes1.itemsize), request.as_area
+    sides = np.ascontiguousarray(boxes1), request.format1, np.ascontiguousarray(boxes2), request.format2
+    quads = request.quads or None  # Numba compiles only the branch that a None takes
+    options = quads, request.aligned, rounding_noise(boxes1.itemsize), request.as_area
     if request.aligned:
         written, rows, columns = result.reshape(batch, 1, rows), 1, rows
     elif columns < rows and columns < LANES // 2:  # let the long side fill the lanes
-        sides, rows, columns = sides[::-1], columns, rows
+        sides, rows, columns = sides[2:] + sides[:2], columns, rows
         written = np.empty((batch, rows, columns), result.dtype)
     else:
         written = result
     pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
-    threads = min(thread_limit(), result.size // _PAIRS_PER_THREAD)
+    threads = 1 if result.size < 2 * _PAIRS_PER_THREAD else min(thread_limit(), result.size // _PAIRS_PER_THREAD)
     share_out(lambda _, start, stop: _fill(*sides, written, *options, start, stop), pieces, threads)
     if not request.aligned and written is not result:
         result[:] = written.transpose(0, 2, 1)
@@ -55,31 +64,45 @@ def _numbers_at(table: HostArray, x: int) -> Any:
 
 
 @helper
-def _tabulate(shapes: HostArray, table: HostArray, quads: bool | None) -> None:
-    for index in range(len(shapes)):
-        for column in range(shapes.shape[1]):
-            table[5 + column, index] = shapes[index, column]
-    for x in range(0, len(shapes), LANES):
-        box = rectangle_box(simd, _numbers_at(table, x)) if quads is None else quad_box(simd, _numbers_at(table, x))
-        for column in range(5):
-            store(table, (column, x), box[column])
+def _tabulate(boxes: HostArray, box_format: int, table: HostArray, quads: bool | None) -> None:
+    for index in range(len(boxes)):
+        for column in range(boxes.shape[1]):
+            table[5 + column, index] = boxes[index, column]
+    for index in range(len(boxes), (len(boxes) + LANES - 1) // LANES * LANES):
+        for column in range(5, _ROWS):
+            table[column, index] = 0  # what the stack held could be slow to compute with
+    for x in range(0, len(boxes), LANES):
+        if quads is None:
+            rectangle = make_rectangle(simd, _numbers_at(table, x), box_format)
+            _store_column(table, x, rectangle_box(simd, rectangle) + rectangle)
+        else:
+            quad = make_quad(simd, _numbers_at(table, x), box_format)
+            _store_column(table, x, quad_box(simd, quad) + quad)
+
+
+@inlined
+def _store_column(table: HostArray, x: int, vectors: Any) -> None:
+    for row in range(len(vectors)):
+        store(table, (row, x), vectors[row])
 
 
 @helper
 def _compare(
-    left: HostArray, step: int, right: HostArray, values: HostArray, quads: bool | None, noise: float, as_area: bool
+    left: HostArray, aligned: bool, right: HostArray, values: HostArray, quads: bool | None, noise: float, as_area: bool
 ) -> None:
-    """Column by column, or with a `step` of 0, the first lanes of `left` with all of `right`."""
+    """If not `aligned`, compare the first lanes of `left` with all of `right`."""
     for x in range(0, len(values), LANES):
-        a, b = _numbers_at(left, x * step), _numbers_at(right, x)
+        a, b = _numbers_at(left, x * aligned), _numbers_at(right, x)
         shared = rectangles_share(simd, a, b) if quads is None else quads_share(simd, a, b)
-        store(values, x, finish(simd, shared, box_at(left, x * step), box_at(right, x), noise, as_area))
+        store(values, x, finish(simd, shared, box_at(left, x * aligned), box_at(right, x), noise, as_area))
 
 
 @kernel
 def _fill(
-    shapes1: HostArray,
-    shapes2: HostArray,
+    boxes1: HostArray,
+    format1: int,
+    boxes2: HostArray,
+    format2: int,
     result: HostArray,
     quads: bool | None,
     aligned: bool,
@@ -89,8 +112,8 @@ def _fill(
     last: int,
 ) -> None:
     # The tables are a little wider than a strip, so that their rows fall into different sets of the cache.
-    left, right = scratch(_ROWS, 1040, shapes1), scratch(_ROWS, 1040, shapes1)
-    picked, repeated = scratch(_ROWS, 1040, shapes1), scratch(_ROWS, LANES, shapes1)
+    left, right = scratch(_ROWS, 1040, boxes1), scratch(_ROWS, 1040, boxes1)
+    picked, repeated = scratch(_ROWS, 1040, boxes1), scratch(_ROWS, LANES, boxes1)
     values, near = scratch(1, _STRIP, result)[0], scratch(1, 1040, np.int32)[0]
     _, rows, columns = result.shape
     for number in range(first, last):
@@ -99,10 +122,11 @@ def _fill(
         top, start = band * _BAND, across * _STRIP
         stop = min(start + _STRIP, columns)
         if band == 0 or number == first:
-            _tabulate(shapes2[image, start:stop], right, quads)
-        _tabulate(shapes1[image, start:stop] if aligned else shapes1[image, top : top + _BAND], left, quads)
+            _tabulate(boxes2[image, start:stop], format2, right, quads)
+        own = boxes1[image, start:stop] if aligned else boxes1[image, top : top + _BAND]
+        _tabulate(own, format1, left, quads)
         if aligned:
-            _compare(left, np.int64(aligned), right, result[image, 0, start:stop], quads, noise, as_area)
+            _compare(left, aligned, right, result[image, 0, start:stop], quads, noise, as_area)
             continue
         for index in range(min(_BAND, rows - top)):
             row, lanes = result[image, top + index, start:stop], load(left, (0, 0))
@@ -110,13 +134,13 @@ def _fill(
                 store(repeated, (column, 0), simd.like(lanes, left[column, index]))
             count = _find_near(repeated_box(left, index, lanes), right, row, near)
             if 3 * count > len(row):
-                _compare(repeated, np.int64(aligned), right, row, quads, noise, as_area)
+                _compare(repeated, aligned, right, row, quads, noise, as_area)
                 continue
             for place in range(count):
-                for column in range(5 + shapes1.shape[2]):
+                for column in range(_ROWS - 2 * (quads is None)):
                     picked[column, place] = right[column, np.uint32(near[place])]
             whole = (count + LANES - 1) // LANES * LANES
-            _compare(repeated, np.int64(aligned), picked, values[:whole], quads, noise, as_area)
+            _compare(repeated, aligned, picked, values[:whole], quads, noise, as_area)
             for place in range(count):
                 row[near[place]] = values[place]
 

@@ -101,13 +101,18 @@ def minimum(typing: Any, a: Any, b: Any) -> Any:
     return _common(a, b)(a, b), _lowering(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
-@intrinsic
-def absolute(typing: Any, vector: Any) -> Any:
-    def emit(builder: Any, value: Any) -> Any:
-        name = f"llvm.fabs.v{LANES}f{vector.dtype.bitwidth}"
-        return builder.call(declare(builder, name, value.type, [value.type]), [value])
+def _by_lane(function: str) -> Any:
+    def call(typing: Any, vector: Any) -> Any:
+        def emit(builder: Any, value: Any) -> Any:
+            name = f"llvm.{function}.v{LANES}f{vector.dtype.bitwidth}"
+            return builder.call(declare(builder, name, value.type, [value.type]), [value])
 
-    return vector(vector), _lowering(emit)
+        return vector(vector), _lowering(emit)
+
+    return intrinsic(call)
+
+
+absolute, cos, sin = map(_by_lane, ("fabs", "cos", "sin"))
 
 
 @intrinsic

@@ -44,9 +44,9 @@ class PortableKernels(Generic[ArrayT]):
         with numpy_ops.quietly():
             return overlaps.box_overlaps(self._xp, boxes1, boxes2, request)
 
-    def rotated_overlaps(self, shapes1: ArrayT, shapes2: ArrayT, request: RotatedRequest) -> ArrayT:
+    def rotated_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: RotatedRequest) -> ArrayT:
         with numpy_ops.quietly():
-            return rotated.rotated_overlaps(self._xp, shapes1, shapes2, request)
+            return rotated.rotated_overlaps(self._xp, boxes1, boxes2, request)
 
     def mask_overlaps(
         self, masks1: ArrayT, masks2: ArrayT, threshold: float | None, aligned: bool

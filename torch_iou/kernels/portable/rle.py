@@ -47,7 +47,7 @@ def decode_rles(text: HostArray, starts: Integers) -> tuple[Runs, Integers]:
         longer = np.flatnonzero(lengths >= back)
         counts[longer] = counts[longer] << 5 | codes[stops[longer] - back] & 31
     count_starts = np.searchsorted(stops, starts, "right")
-    mask, place = ragged_range(np.diff(count_starts))
+    _, place = ragged_range(np.diff(count_starts))
     for parity in (0, 1):  # from the fourth on, a count is stored as its change from the last but one
         chain = np.flatnonzero((place & 1 == parity) & (place > 0))
         sums = starts_of(counts[chain])

@@ -49,3 +49,4 @@ def _as_argument(source: ModuleType) -> Any:
 XP = _as_argument(ops)
 bad_values, box_spec, geometry, pixel_spec = map(_for_triton, (_bad_values, _box_spec, _geometry, _pixel_spec))
 rotated = _for_triton(_rotated)
+rotated.corners = geometry.corners
