@@ -7,6 +7,8 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from torch_iou.core.detection.masks import mask_overlaps
+from torch_iou.core.detection.pairwise import box_overlaps, pairwise_mask_iou
 from torch_iou.metrics.workspaces import workspace_for
 
 from .support.places import TORCHRUN, needs_cuda, needs_triton, run_python
@@ -70,6 +72,20 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             assert metric(*batch).is_cuda
             most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
             assert 3 <= len(fake_cuda.launches) <= most
+
+
+@needs_triton
+def test_masks_and_rotated_boxes_make_no_host_wait(fake_cuda):
+    workspace = workspace_for("auto", torch.device("cuda:0"))
+    scores, boxes = torch.ones(3, 1, 8, 9, device="cuda"), torch.ones(3, 5, device="cuda")
+    masks = torch.ones(2, 8, 9, dtype=torch.bool, device="cuda")
+    with fake_cuda:
+        found = mask_overlaps(workspace, [scores, scores], [masks, [[[0, 0, 4, 0, 0, 4]]]], threshold=0.5)
+        assert all(part.is_cuda for part in found) and len(found.shared) == 9
+        assert pairwise_mask_iou(workspace, masks, masks, False).is_cuda
+        fake_cuda.launches.clear()
+        assert box_overlaps(workspace, boxes, boxes, "obb", False, "iou").is_cuda
+        assert len(fake_cuda.launches) <= 1
 
 
 @needs_triton

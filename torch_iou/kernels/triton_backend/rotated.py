@@ -36,7 +36,7 @@ def _load_shape(
 ) -> tl.tuple:
     numbers = (tl.load(boxes + WIDTH * index, inside, other=0),)
     for column in tl.static_range(1, WIDTH):
-        numbers += (tl.load(boxes + WIDTH * index + column, inside, other=0),)
+        numbers += (tl.load(boxes + WIDTH * index + column, inside, other=0),)  # type: ignore[assignment]
     if QUADS:
         shape = rotated.make_quad(XP, numbers, FORMAT)
         box = rotated.quad_box(XP, shape)
