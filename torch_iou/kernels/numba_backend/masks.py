@@ -14,9 +14,10 @@ from numba.extending import intrinsic
 from ..arrays import FLOAT16, HostArray, Integers
 from ..threads import share_out, thread_limit
 from .compiling import helper, inlined, kernel
-from .memory import INT64, Row, count_bits, float_type, look_ahead, lowest_bit, splat, widen
+from .memory import INT64, Row, count_bits, float_type, lowest_bit, splat, widen
 
 _BYTES_PER_THREAD = 1 << 21
+_PREFETCH_BYTES = 1536  # ahead; 4096 was 7% slower, and none 25%
 
 
 def mask_overlaps(
@@ -54,7 +55,9 @@ def _pixel_bits(typing: Any, pixels: Any, start: Any, threshold: Any) -> Any:
     """Which of 64 pixels are in the mask, and which hold a float that says neither."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        block = Row(context, builder, signature.args, values).read(64)
+        row = Row(context, builder, signature.args, values)
+        row.prefetch(64, _PREFETCH_BYTES)
+        block = row.read(64)
         if isinstance(pixels.dtype, types.Integer):
             words = [builder.bitcast(builder.icmp_unsigned("!=", block, block.type(None)), INT64), INT64(0)]
             return context.make_tuple(builder, signature.return_type, words)
@@ -79,7 +82,6 @@ def _pack(pixels: HostArray, threshold: float | None, packed: HostArray) -> int:
     for first in range(0, words, 64):
         marks = np.uint64(0)
         for index in range(first, min(first + 64, words)):
-            look_ahead(pixels, 64 * index, 64)
             word, stray = _pixel_bits(pixels, 64 * index, threshold)
             if threshold is not None and index == words - 1:  # the zeros past the end may be above it
                 word &= ~np.uint64(0) >> np.uint64(64 * words - len(pixels))
@@ -96,10 +98,6 @@ def _count_common(a: HostArray, b: HostArray, words: int) -> int:
     total = 0
     for group in range(words, len(a)):
         marks, first = a[np.uint64(group)] & b[np.uint64(group)], 64 * (group - words)
-        if marks and count_bits(marks) > 20:
-            for index in range(first, min(first + 64, words)):
-                total += count_bits(a[np.uint64(index)] & b[np.uint64(index)])
-            continue
         while marks:
             word = np.uint64(first + lowest_bit(marks))
             total += count_bits(a[word] & b[word])
