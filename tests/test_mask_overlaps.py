@@ -7,6 +7,7 @@ import os
 import random
 from collections import namedtuple
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -186,7 +187,7 @@ def random_polygons(rng, height, width):
 
 
 def painted(host, listed, size):
-    runs, places = (side := coco_masks.CocoMasks([listed], str)).read(host, np.array([size]))
+    runs, places = (side := coco_masks.CocoMasks(host, [listed], str)).read(np.array([size]))
     canvas = host.kernels.paint_runs(runs, places, *size)
     assert len(canvas) == side.starts[-1] and runs.areas[places].tolist() == canvas.sum((1, 2)).tolist()
     return canvas
@@ -220,6 +221,21 @@ def test_every_encoding_gives_the_same_overlaps(host, coco, monkeypatch):
     alike = labels[0][expected[2]] == labels[1][expected[3]]
     found = coco_overlaps(host, preds, target, labels=labels, sizes=sizes)
     np.testing.assert_equal(found[2:], [part[alike] for part in expected[2:]])
+
+
+@pytest.mark.parametrize("style", [{}, {"sort_keys": True, "indent": 1}, {"separators": (",", ":")}])
+def test_unparsed_json_reads_as_parsed_json_does(host, style):
+    def raw(mask):
+        return msgspec.Raw(json.dumps(mask, **style))
+
+    plain = [{"size": [4, 5], "counts": "37:"}, {"size": [4, 5], "counts": "0d0"}], [{"size": [9, 5], "counts": "1\\1"}]
+    others = [RLE, TRIANGLE, plain[0][0] | {"more": 1}], plain[1]
+    for images in (plain, others):
+        found = coco_overlaps(host, [list(map(raw, image)) for image in images], images)
+        np.testing.assert_equal(tuple(found), tuple(coco_overlaps(host, images, images)))
+        assert found.pred_areas[-1] == 44
+    side = coco_masks.CocoMasks(host, [list(map(raw, image)) for image in plain], str)
+    assert (side._unwrapped is None) == (host is array_workspace("numpy"))
 
 
 def test_the_largest_masks_stay_in_runs(host, coco):
@@ -298,6 +314,7 @@ def test_fuzzed_masks_are_refused_or_read_alike():
         mask = mutated(copy.deepcopy(rng.choice(sound)))
         found = outcome("numpy", mask)
         assert found == outcome("numba", mask), mask
+        assert found == outcome("numba", msgspec.Raw(json.dumps(mask, default=bytes.decode))) or "b'" in str(mask), mask
         kinds.add(type(found))
     assert kinds == {list, str}
 

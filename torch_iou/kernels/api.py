@@ -52,6 +52,9 @@ class ShapeKernels(Protocol):
     def meeting_pairs(self, first: Rows[HostArray], second: Rows[HostArray], /) -> tuple[Integers, Integers]:
         """The pairs within an image whose float64 xyxy "boxes" overlap, in order."""
 
+    def unwrap_rles(self, text: HostArray, starts: Integers, /) -> tuple[HostArray, Integers, Integers] | None:
+        """A shortcut from JSON objects laid end to end to their strings, starts and sizes. None asks for a parser."""
+
     def decode_rles(self, text: HostArray, starts: Integers, /) -> tuple[Runs, Integers]:
         """For COCO's strings laid end to end as bytes. Also the sum of each one's counts, or -1 if it is damaged."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from ..workspace import HostWorkspace
 from .shape_overlaps import place_of
 
 SIZE_RULE = f"A size is [height, width], each from 1 to {MAX_MASK_SIDE:,}, with at most {MAX_MASK_PIXELS:,} pixels."
+_BAD_SIZE = f"is an RLE with no size, or an impossible one. {SIZE_RULE}"
 _KINDS = 'an RLE, {"size": [height, width], "counts": ...}, or a list of polygons, [[x1, y1, x2, y2, ...], ...]'
 
 
@@ -39,6 +41,10 @@ def _starts(parts: Sequence[Any]) -> Integers:
 def is_rle_type(kind: type) -> bool:
     """A dict, or a class with the same fields, such as a `msgspec.Struct`, which is quicker to parse."""
     return issubclass(kind, Mapping) or hasattr(kind, "counts")
+
+
+def _is_json(mask: object) -> bool:
+    return type(mask).__name__ == "Raw"  # msgspec's, which is slow to import
 
 
 def _fields(rles: list[Any], key: str) -> list[Any]:
@@ -79,12 +85,27 @@ def _numbers(parts: list[Any], whole: bool, refuse: Callable[[int], NoReturn]) -
 
 
 class CocoMasks:
-    """One side of some images, each a list of RLEs and lists of polygons. `name` takes an image's place among them."""
+    """One side of some images, each a list of RLEs and lists of polygons. `name` takes an image's place among them.
 
-    def __init__(self, images: Sequence[Sequence[object]], name: Callable[[int], str]) -> None:
-        self.starts, self._name = _starts(images), name
+    A file's masks may all be left as `msgspec.Raw`, which is the quickest way to read compressed RLEs.
+    """
+
+    def __init__(self, host: HostWorkspace, images: Sequence[Sequence[object]], name: Callable[[int], str]) -> None:
+        self.starts, self._name, self._host = _starts(images), name, host
         self._images = np.arange(len(images)).repeat(np.diff(self.starts))
-        is_rle, rles, self._polygons = _split(list(chain.from_iterable(images)), is_rle_type)
+        masks: list[Any] = list(chain.from_iterable(images))
+        self._unwrapped = None
+        if masks and _is_json(masks[0]):
+            with suppress(TypeError):  # not all are JSON
+                self._unwrapped = host.kernels.unwrap_rles(np.frombuffer(b"".join(masks), np.uint8), _starts(masks))
+            masks = [] if self._unwrapped else [json.loads(bytes(mask)) if _is_json(mask) else mask for mask in masks]
+        self._sort_out(masks)
+        if self._unwrapped:
+            self._sized_rows, self._sizes = np.arange(self.starts[-1]), self._unwrapped[2]
+        self._check(self._sized_rows, bad_sizes(self._sizes), _BAD_SIZE)
+
+    def _sort_out(self, masks: list[Any]) -> None:
+        is_rle, rles, self._polygons = _split(masks, is_rle_type)
         self._rle_rows, self._polygon_rows = np.flatnonzero(is_rle), np.flatnonzero(~is_rle)
         self._counts, sizes = _fields(rles, "counts"), _fields(rles, "size")
         # An image's sizes are mostly equal, and then only the first is looked at.
@@ -94,11 +115,9 @@ class CocoMasks:
             if all(group.count(group[0]) == len(group) for group in groups):
                 sizes = [group[0] for group in groups]
                 self._sized_rows = self._rle_rows[rle_starts[:-1][np.diff(rle_starts) > 0]]
-        fault = f"is an RLE with no size, or an impossible one. {SIZE_RULE}"
-        numbers, starts = _numbers(sizes, True, lambda index: self._refuse(self._sized_rows[index], fault))
-        self._check(self._sized_rows, np.diff(starts) != 2, fault)
+        numbers, starts = _numbers(sizes, True, lambda index: self._refuse(self._sized_rows[index], _BAD_SIZE))
+        self._check(self._sized_rows, np.diff(starts) != 2, _BAD_SIZE)
         self._sizes = numbers.reshape(-1, 2)
-        self._check(self._sized_rows, bad_sizes(self._sizes), fault)
 
     def _refuse(self, row: int, fault: str) -> NoReturn:
         image, place = place_of(row, self.starts)
@@ -124,18 +143,21 @@ class CocoMasks:
             ),
         )
 
-    def read(self, host: HostWorkspace, sizes: Integers) -> tuple[Runs, Integers]:
+    def read(self, sizes: Integers) -> tuple[Runs, Integers]:
         """The masks in an order of their own, and the place of each in it."""
         is_text, texts, lists = _split(self._counts, lambda kind: issubclass(kind, str | bytes))
         parts, rows = [], [self._rle_rows[is_text], self._rle_rows[~is_text], self._polygon_rows]
-        if texts:
-            parts.append(self._complete(rows[0], *host.kernels.decode_rles(*_as_bytes(texts)), sizes))
+        if self._unwrapped:
+            rows[0] = self._sized_rows
+        if len(rows[0]):
+            strings = self._unwrapped[:2] if self._unwrapped else _as_bytes(texts)
+            parts.append(self._complete(rows[0], *self._host.kernels.decode_rles(*strings), sizes))
         if lists:
             fault = "is an RLE whose counts are neither a string nor a list of whole numbers."
             counts = _numbers(lists, True, lambda index: self._refuse(rows[1][index], fault))
             parts.append(self._complete(rows[1], *runs_of_counts(*counts), sizes))
         if self._polygons:
-            parts.append(self._draw(host, sizes[self._images[self._polygon_rows]]))
+            parts.append(self._draw(sizes[self._images[self._polygon_rows]]))
         places = np.empty(len(self._images), np.int64)
         places[np.concatenate(rows)] = np.arange(len(places))
         return _joined(parts), places
@@ -153,7 +175,7 @@ class CocoMasks:
         )
         return runs
 
-    def _draw(self, host: HostWorkspace, sizes: Integers) -> Runs:
+    def _draw(self, sizes: Integers) -> Runs:
         rows, fault = self._polygon_rows, f"must be {_KINDS}. Dense masks go in one [N, H, W] array for each image."
         self._check(rows, ~_split(self._polygons, lambda kind: issubclass(kind, list | tuple))[0], fault)
         starts = _starts(self._polygons)
@@ -187,7 +209,7 @@ class CocoMasks:
                 f"The edges of the polygons of {self._name(int(self._images[rows[0]]))} pass {flips.sum():,} "
                 f"columns of pixels in all; the limit is {MAX_POLYGON_COLUMNS:,}."
             )
-        return host.kernels.draw_polygons(corners, ring_starts, starts, sizes, int(flips.sum()))
+        return self._host.kernels.draw_polygons(corners, ring_starts, starts, sizes, int(flips.sum()))
 
 
 def _as_bytes(texts: list[Any]) -> tuple[HostArray, Integers]:

@@ -145,9 +145,9 @@ def _read_image(
     host: HostWorkspace, masks: Listed, size: Integers, name: Callable[[int], str]
 ) -> tuple[Runs, Integers, int]:
     """Also the masks' height."""
-    side = CocoMasks([masks], name)
+    side = CocoMasks(host, [masks], name)
     side.share_sizes(size)
-    return *side.read(host, size), int(size[0, 0])
+    return *side.read(size), int(size[0, 0])
 
 
 def coco_overlaps(
@@ -169,12 +169,12 @@ def coco_overlaps(
     def whole(first: int, last: int) -> tuple[list[Runs], list[Integers], list[Rows[HostArray]]]:
         own_name, own_sizes = _from_image(name, first), known[first:last]
         sides = [
-            CocoMasks(images[first:last], partial(own_name, side))
+            CocoMasks(host, images[first:last], partial(own_name, side))
             for side, images in (("preds", preds), ("target", target))
         ]
         for side in sides[::-1]:
             side.share_sizes(own_sizes)
-        runs, places = map(list, zip(*(side.read(host, own_sizes) for side in sides), strict=True))
+        runs, places = map(list, zip(*(side.read(own_sizes) for side in sides), strict=True))
         return runs, places, [_extents(*each) for each in zip(runs, places, sides, strict=True)]
 
     def block(first: int, last: int, own_labels: Labels | None) -> Overlaps[HostArray]:

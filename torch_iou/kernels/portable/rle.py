@@ -33,6 +33,10 @@ def runs_of_counts(counts: Integers, starts: Integers) -> tuple[Runs, Integers]:
     return Runs(run_starts, spans.astype(np.int32), group_sums(counts[inside], run_starts)), totals
 
 
+def unwrap_rles(text: HostArray, starts: Integers) -> None:
+    """numpy would be no quicker than a JSON parser."""
+
+
 def decode_rles(text: HostArray, starts: Integers) -> tuple[Runs, Integers]:
     codes = text - np.uint8(48)  # five bits, lowest first, and a sixth if the count goes on
     last, bad = codes & 32 == 0, codes > 63
