@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from .arrays import ArrayT, HostArray, Shape
+from .arrays import ArrayT, Floats, HostArray, Integers, Rows, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
 from .pixel_spec import ImageRules, LabelTables, PredictionRule
+from .shape_spec import RotatedRequest, Runs
 from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, SweepRules, SweepTargets, Turns
 
 
@@ -39,6 +40,16 @@ class Kernels(Protocol[ArrayT]):
         """From [B, C, N] to int16 [B, N]. A pixel with an `ignored` value in any channel has no channel."""
 
     def box_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: OverlapRequest, /) -> ArrayT: ...
+    def rotated_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: RotatedRequest, /) -> ArrayT: ...
+    def mask_overlaps(
+        self, masks1: ArrayT, masks2: ArrayT, threshold: float | None, aligned: bool, /
+    ) -> tuple[ArrayT, ArrayT, ArrayT]:
+        """The areas of [N, H, W] and [M, H, W] masks, and their intersections: [N, M], or [N, 1] if aligned.
+
+        An integer is inside unless it is 0. A float of `masks1` is inside if it is above `threshold`; other floats are
+        0 or 1. A mask that breaks this rule, or holds NaN, gets a negative area.
+        """
+
     def match_boxes(
         self, counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT], rules: MatchRules[ArrayT], /
     ) -> None: ...
@@ -49,7 +60,26 @@ class Kernels(Protocol[ArrayT]):
         """The first `maxed` slots merge by maximum. `batch` is used up."""
 
 
-class HostKernels(Kernels[HostArray], Protocol):
+class ShapeKernels(Protocol):
+    """The jobs on shapes that only the host does."""
+
+    def meeting_pairs(self, first: Rows[HostArray], second: Rows[HostArray], /) -> tuple[Integers, Integers]:
+        """The pairs within an image whose float64 xyxy "boxes" overlap, in order."""
+
+    def unwrap_rles(self, text: HostArray, starts: Integers, /) -> tuple[HostArray, Integers, Integers] | None:
+        """A shortcut from JSON objects laid end to end to their strings, starts and sizes. None asks for a parser."""
+
+    def decode_rles(self, text: HostArray, starts: Integers, /) -> tuple[Runs, Integers]:
+        """For COCO's strings laid end to end as bytes. Also the sum of each one's counts, or -1 if it is damaged."""
+
+    def draw_polygons(self, points: Floats, rings: Integers, starts: Integers, sizes: Integers, flips: int, /) -> Runs:
+        """`rings` divides the fine [P, 2] points, and `starts` the rings. The edges pass `flips` columns in all."""
+
+    def run_overlaps(self, first: Runs, second: Runs, left: Integers, right: Integers, /) -> Integers: ...
+    def paint_runs(self, runs: Runs, masks: Integers, height: int, width: int, /) -> HostArray: ...
+
+
+class HostKernels(Kernels[HostArray], ShapeKernels, Protocol):
     def sweep_detections(
         self, detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules, /
     ) -> Curves: ...
@@ -75,7 +105,10 @@ class Arithmetic(Protocol[ArrayT]):
     def where(self, condition: ArrayT, a: ArrayT | float, b: ArrayT | float, /) -> ArrayT: ...
     def minimum(self, a: ArrayT, b: ArrayT, /) -> ArrayT: ...
     def maximum(self, a: ArrayT, b: ArrayT | float, /) -> ArrayT: ...
+    def absolute(self, values: ArrayT, /) -> ArrayT: ...
     def divide(self, a: ArrayT, b: ArrayT, /) -> ArrayT: ...
+    def cos(self, values: ArrayT, /) -> ArrayT: ...
+    def sin(self, values: ArrayT, /) -> ArrayT: ...
     def arctan2(self, a: ArrayT, b: ArrayT, /) -> ArrayT: ...
     def constant(self, values: ArrayT, /) -> ArrayT: ...
 
@@ -114,6 +147,9 @@ class ArrayOps(Arithmetic[ArrayT], Protocol[ArrayT]):
     def max_and_argmax(self, scores: ArrayT, /) -> tuple[ArrayT, ArrayT]: ...
     def amax(self, values: ArrayT, axis: int, /) -> ArrayT: ...
     def row_sums(self, matrix: ArrayT, /) -> ArrayT: ...
+    def count_common(self, first: ArrayT, second: ArrayT, /) -> ArrayT:
+        """For [N, P] and [M, P] flags, with P below 2^24, how many each pair has in common."""
+
     def add_at(self, totals: ArrayT, index: ArrayT, amounts: ArrayT | None, /) -> None: ...
     def maximum_at(self, best: ArrayT, index: ArrayT, values: ArrayT, /) -> None: ...
     def merge_runs(

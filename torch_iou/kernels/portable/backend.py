@@ -11,7 +11,8 @@ from ..api import ArrayOps, HostKernels
 from ..arrays import ArrayT, HostArray
 from ..box_spec import Boxes, MatchRules, OverlapRequest
 from ..pixel_spec import ImageRules, LabelTables, PredictionRule
-from . import matching, merging, overlaps, pairs, pixels, sweep
+from ..shape_spec import RotatedRequest
+from . import masks, matching, merging, overlaps, pairs, pixels, rle, rotated, sweep
 from .images import count_images
 from .one_hot import hot_channels
 
@@ -61,6 +62,15 @@ class PortableKernels(Generic[ArrayT]):
         with numpy_ops.quietly():
             return overlaps.box_overlaps(self._xp, boxes1, boxes2, request)
 
+    def rotated_overlaps(self, boxes1: ArrayT, boxes2: ArrayT, request: RotatedRequest) -> ArrayT:
+        with numpy_ops.quietly():
+            return rotated.rotated_overlaps(self._xp, boxes1, boxes2, request)
+
+    def mask_overlaps(
+        self, masks1: ArrayT, masks2: ArrayT, threshold: float | None, aligned: bool
+    ) -> tuple[ArrayT, ArrayT, ArrayT]:
+        return masks.mask_overlaps(self._xp, masks1, masks2, threshold, aligned)
+
     def match_boxes(
         self, counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT], rules: MatchRules[ArrayT]
     ) -> None:
@@ -78,6 +88,10 @@ class PortableKernels(Generic[ArrayT]):
 
 
 class _NumpyKernels(PortableKernels[HostArray]):
+    unwrap_rles = staticmethod(rle.unwrap_rles)
+    meeting_pairs = staticmethod(rotated.meeting_pairs)
+    decode_rles, draw_polygons = staticmethod(rle.decode_rles), staticmethod(rle.draw_polygons)
+    run_overlaps, paint_runs = staticmethod(rle.run_overlaps), staticmethod(rle.paint_runs)
     sweep_detections = staticmethod(sweep.sweep_detections)
     box_pairs, take_in_turn = staticmethod(pairs.box_pairs), staticmethod(pairs.take_in_turn)
 
