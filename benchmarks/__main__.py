@@ -17,7 +17,7 @@ import torch
 
 from . import boxes, commands, diagnosis, gpu, label_maps, loops, regions, scores, shapes
 from .inputs import mask_source
-from .publish import RESULTS, duration, publish
+from .publish import RESULTS, ROOT, duration, publish
 from .timing import measure, verdicts
 
 GROUPS = {
@@ -34,11 +34,8 @@ PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", 
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
 PACKAGES += ["monai"]
 CUDA_TESTS = "torch_cuda or triton_cuda or on_cuda or compiled_step or more_than_32_bits"
-_SUBJECTS = (
-    "cuda backends memory triton_fuzz label_maps scores box_overlaps box_matching box_map lifecycle shared_cases"
-    " per_image multilabel"
-)
-TEST_FILES = [f"tests/test_{name}.py" for name in _SUBJECTS.split()]
+# Only these are collected, since the others import libraries that a GPU machine need not have.
+TEST_FILES = [path for path in sorted(ROOT.glob("tests/test_*.py")) if re.search(r"\(place\b|cuda", path.read_text())]
 TEST_FILES += ["tests/test_mask_overlaps.py", "tests/test_rotated_overlaps.py"]
 
 

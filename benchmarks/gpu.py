@@ -8,12 +8,14 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_map
 from torchvision import ops
 
-from torch_iou import BoxIoU, BoxMAP, box_iou
+from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU, box_iou, mask_iou
 
 from . import contenders
 from .boxes import epoch, in_batches, matching
-from .inputs import boxes, detections, noise, real_masks, seeded, smooth_logits
+from .inputs import VOID, boxes, detections, noise, real_masks, seeded, smooth_logits
+from .regions import GROUPS, ours
 from .scores import INDOOR, STREET, target_for
+from .shapes import ellipses, rotated_boxes
 from .timing import Contender, Contest
 
 RECIPE, COPY, HOST = "torch.bincount recipe", "a copy of equal traffic", "torch_iou on the CPU"
@@ -54,9 +56,9 @@ def logits(shape, device, dtype=torch.float32, layout=torch.contiguous_format, s
 
     peers = {f"argmax + {RECIPE}": contenders.bincount(batches, classes, labels)}
     goals = dict.fromkeys(peers, 10) if shrink > 1 else dict.fromkeys(peers, 2) | {COPY: 0.7}
-    ours = contenders.ours(batches, classes, resize="bilinear")
+    counting = contenders.ours(batches, classes, resize="bilinear")
     floors = {COPY: copying(batches), HOST: contenders.ours([on_host], classes, resize="bilinear").run}
-    return Contest(ours, peers, floors, goals | {HOST: 1}, tolerance=20 if shrink > 1 else 0)
+    return Contest(counting, peers, floors, goals | {HOST: 1}, tolerance=20 if shrink > 1 else 0)
 
 
 def overlaps(count, device):
@@ -79,6 +81,22 @@ def beside_host(metric_type, batches, device):
     return Contest(
         Contender(epoch(make, moved(batches, device))), {HOST: Contender(epoch(make, batches))}, goals={HOST: 1}
     )
+
+
+def updates(make, batch, device):
+    """The CPU's is a peer, as it is below."""
+    on_device, on_host = (ours(make(), sides, lambda report: report.iou) for sides in (moved(batch, device), batch))
+    return Contest(on_device, {HOST: on_host}, {COPY: copying([moved(batch, device)])}, {HOST: 1})
+
+
+def calls(function, sides, device):
+    on_device, on_host = (Contender(partial(function, *given)) for given in (moved(sides, device), sides))
+    return Contest(on_device, {HOST: on_host}, goals={HOST: 1}, tolerance=1e-5)
+
+
+def multilabel(shape, device):
+    scores = smooth_logits(*shape)
+    return updates(partial(MultilabelIoU, shape[1], threshold=0), [scores, (scores.roll(3, 2) > 0).byte()], device)
 
 
 def images(count, device, pad):
@@ -121,7 +139,20 @@ def cases(device):
             f"{name}, channels_last, float16": partial(logits, shape, device, torch.float16, torch.channels_last),
             f"{name} from quarter size": partial(logits, shape, device, shrink=4),
         }
+    options = {"per image": {"per_image": True, "groups": GROUPS}, "boundary": {"boundary": 0.02}}
+    for name, chosen in options.items():
+        make = partial(SegmentationMIoU, 11, ignore_index=VOID, **chosen)
+        found[f"{name}, 32 Mpixel"] = lambda make=make: updates(
+            make, [side.long() for side in real_masks(*maps)], device
+        )
     return found | {
+        "multi-label logits, 32x11x512x512": partial(multilabel, (32 // cut, 11, 512, 512), device),
+        "mask_iou, 300x50 masks of 480x640": lambda: calls(
+            mask_iou, [ellipses(side[0]["boxes"]) for side in detections(1, 300 // cut, 50 // cut, size=400)], device
+        ),
+        "rotated box_iou, 3000x3000": lambda: calls(
+            partial(box_iou, box_format="cxcywhr"), rotated_boxes(6000 // cut, seeded(), 1000).chunk(2), device
+        ),
         "box_iou, 10,000x10,000": partial(overlaps, 10_000 // cut, device),
         "BoxIoU, 512 images in lists of 16": partial(images, 512 // cut, device, False),
         "BoxIoU, the same, padded": partial(images, 512 // cut, device, True),
