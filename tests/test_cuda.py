@@ -7,7 +7,6 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torch_iou.core.detection.masks import mask_overlaps
 from torch_iou.core.detection.pairwise import box_overlaps, pairwise_mask_iou
 from torch_iou.metrics.workspaces import workspace_for
 
@@ -81,8 +80,14 @@ def test_masks_and_rotated_boxes_make_no_host_wait(fake_cuda):
     scores, boxes = torch.ones(3, 1, 8, 9, device="cuda"), torch.ones(3, 5, device="cuda")
     masks = torch.ones(2, 8, 9, dtype=torch.bool, device="cuda")
     with fake_cuda:
-        found = mask_overlaps(workspace, [scores, scores], [masks, [[[0, 0, 4, 0, 0, 4]]]], threshold=0.5)
-        assert all(part.is_cuda for part in found) and len(found.shared) == 9
+        preds = [{"masks": scores, "labels": boxes[:, 0], "scores": boxes[:, 1]}] * 2
+        target = [{"masks": masks, "labels": [0, 1]}, {"masks": [[[0, 0, 4, 0, 0, 4]]], "labels": [0]}]
+        (metric := MaskMAP(threshold=0.5)).update(preds, target)
+        shared = metric._state._batches[0][1]["pairs"].columns["shared"]
+        assert shared.is_cuda and len(shared) == 9
+        for box_format, width in (("xywhr", 5), ("xyxyxyxy", 8)):
+            images = [preds[0] | {"boxes": boxes.new_ones(3, width)}]
+            BoxMAP(box_format=box_format).update(images, images)
         assert pairwise_mask_iou(workspace, masks, masks, False).is_cuda
         fake_cuda.launches.clear()
         assert box_overlaps(workspace, boxes, boxes, "obb", False, "iou").is_cuda

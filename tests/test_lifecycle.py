@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU
+from torch_iou import BoxIoU, BoxMAP, MaskMAP, MultilabelIoU, SegmentationMIoU
 
-from .support import scenes
+from .support import scenes, shapes
 
 
 def _pixels(seed):
@@ -32,6 +32,15 @@ def _boxes(seed):
     return scenes.detections(np.random.default_rng(seed), 3)
 
 
+def _rotated(seed):
+    """Predictions with an angle, and targets as corners."""
+    return shapes.rotated_images(np.random.default_rng(seed), 3)
+
+
+def _masks(seed):
+    return shapes.mask_images(np.random.default_rng(seed), 3)
+
+
 KINDS = {
     "SegmentationMIoU": (SegmentationMIoU, {"ignore_index": 255}, _pixels),
     "by image": (
@@ -42,6 +51,8 @@ KINDS = {
     "MultilabelIoU": (MultilabelIoU, {"threshold": 0.5, "per_image": True}, _channels),
     "BoxIoU": (BoxIoU, {"box_format": "xywh"}, _boxes),
     "BoxMAP": (BoxMAP, {"box_format": "xywh"}, _boxes),
+    "rotated BoxMAP": (BoxMAP, {"box_format": ["obb", "xyxyxyxy"]}, _rotated),
+    "MaskMAP": (MaskMAP, {}, _masks),
 }
 
 
@@ -174,7 +185,7 @@ def test_any_figure_can_be_the_headline(kind):
 
 
 def test_a_headline_changes_no_count_and_is_checked(kind, tmp_path):
-    by_class = "ap" if kind.type is BoxMAP else "iou"
+    by_class = "ap" if kind.type in (BoxMAP, MaskMAP) else "iou"
     metric = kind.type(3, headline=by_class, backend=kind.place.backend, **kind.options)
     kind.fed(0).save(tmp_path / "state")
     metric.load(tmp_path / "state")

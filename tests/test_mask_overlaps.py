@@ -54,7 +54,12 @@ def by_image(place, preds, target, **options):
         for side in (preds, target)
     ]
     found = mask_overlaps(workspace_for(place.backend, torch.device(place.device)), *sides, **options)
-    *areas, left, right, shared = (torch.as_tensor(part).cpu().numpy() for part in found)
+    parts = *found[:2], *(found.pairs.columns[key] for key in ("pred", "target", "shared"))
+    *areas, left, right, shared = (torch.as_tensor(part).cpu().numpy() for part in parts)
+    left, right = (
+        places + np.cumsum([0, *map(len, side)])[found.pairs.images]
+        for places, side in ((left, preds), (right, target))
+    )
     return *areas, left[shared > 0], right[shared > 0], shared[shared > 0]
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .files.boxes.scoring import score_boxes
     from .files.masks.scoring import score_masks
     from .loop import validate
-    from .metrics.boxes import BoxIoU, BoxMAP
+    from .metrics.boxes import BoxIoU, BoxMAP, MaskMAP
     from .metrics.functional import box_iou, mask_iou
     from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
     from .sampling import EvalSampler
@@ -30,6 +30,7 @@ __all__ = [
     "BoxMAPReport",
     "EvalSampler",
     "GroupScores",
+    "MaskMAP",
     "MultilabelIoU",
     "MultilabelReport",
     "PerImageScores",
@@ -51,6 +52,7 @@ _HOMES = {
     "BoxMAPReport": "core.reports",
     "EvalSampler": "sampling",
     "GroupScores": "core.reports",
+    "MaskMAP": "metrics.boxes",
     "MultilabelIoU": "metrics.segmentation",
     "MultilabelReport": "core.reports",
     "PerImageScores": "core.reports",

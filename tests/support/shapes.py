@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 
 def rectangles(rng, count, extent=100, size=60):
@@ -57,3 +58,35 @@ def uncompressed(mask):
     flat = np.concatenate([[False], mask.T.reshape(-1)])
     counts = np.diff(np.flatnonzero(flat[1:] != flat[:-1]), prepend=0, append=mask.size)
     return {"size": list(mask.shape), "counts": counts.tolist()}
+
+
+def _images(rng, count, key, make, most):
+    """`make(targets, sources)` gives the shapes, where each prediction is a changed copy of its source."""
+    preds, target = [], []
+    for _ in range(count):
+        size = int(rng.integers(1, most))
+        sources, labels = rng.integers(size, size=rng.integers(2 * most)), rng.integers(3, size=size)
+        guessed, true = make(size, sources)
+        guesses = np.where(rng.random(len(sources)) < 0.8, labels[sources], rng.integers(3, size=len(sources)))
+        preds.append({key: guessed, "labels": guesses, "scores": rng.integers(1, 30, len(sources)) / 30})
+        target.append({key: true, "labels": labels, "iscrowd": rng.random(size) < 0.15})
+    return [[{k: torch.from_numpy(v) for k, v in image.items()} for image in side] for side in (preds, target)]
+
+
+def rotated_images(rng, count, most=7):
+    """Predictions as "obb", and targets as corners."""
+
+    def make(size, sources):
+        true = rectangles(rng, size, 200, 150)
+        return true[sources] + rng.uniform(0, 1, (len(sources), 5)) * [6, 6, 9, 9, 0.2], corners(true)
+
+    return _images(rng, count, "boxes", make, most)
+
+
+def mask_images(rng, count, height=12, width=15, most=7):
+    def make(size, sources):
+        true = blobs(rng, size + 2, height, width)[rng.permutation(size + 2)[:size]]
+        kept = rng.random((len(sources), height, width)) > rng.random((len(sources), 1, 1)) * 0.5
+        return np.roll(true[sources], rng.integers(2), 2) & kept, true
+
+    return _images(rng, count, "masks", make, most)

@@ -103,7 +103,7 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--pred", required=True, metavar="PATH", help=f"predicted boxes: an Ultralytics run's folder, {kinds}")
     _add_format_flags(parser)
     add("--split", metavar="NAME", help="the split of a data.yaml (default: val)")
-    add("--iou-type", choices=IOU_TYPES, help="score rotated boxes by the upright boxes around them")
+    add("--iou-type", choices=IOU_TYPES, help="score upright boxes (the default), masks or rotated boxes")
     add("--image-key", choices=IMAGE_KEYS, help="what joins the images of two COCO files (default: the one that fits)")
     add("--image-sizes", metavar="FILE", help="JSON of name: [width, height], or rows of name, width, height")
 

@@ -19,7 +19,7 @@ from ..files.folders import PHOTO_EXTENSIONS, Name, find_files
 from ..files.masks.scoring import MaskFilesReport
 from ..files.pairing import match_despite_suffixes
 from ..files.report import FilesReport
-from ..plot.boxes import outlines
+from ..plot.boxes import mask_size, outlines
 from ..plot.canvas import axes_or_new, show_image
 from ..plot.outcomes import draw_outcomes
 from .pictures import drawing, rendered
@@ -98,13 +98,17 @@ def _draw(report: FilesReport, row: int, photo: str | None) -> Axes:
     assert isinstance(report, BoxFilesReport)
     preds, target, size = report.boxes(row)
     found = report.diagnosis
-    sides = [outlines(side["boxes"]) for side in (preds, target)]
-    extent = np.array(size or ((1, 1) if report.normalized else np.concatenate(sides).max((0, 1), initial=1)))
+    size = size or mask_size(preds, target)
+    sides = [outlines(side, size) for side in (preds, target)]
+    extent = np.array(
+        size or ((1, 1) if report.normalized else np.nanmax(np.vstack([[1, 1], *sides[0], *sides[1]]), 0))
+    )
     blank = np.full(np.ceil(extent[::-1] * _BLANK_SIDE / extent.max()).astype(int), 235, np.uint8)
     ax = axes_or_new(None, 6, 5.2)
     shown = show_image(ax, photo or blank)
     scale = shown / extent if size or report.normalized or not photo else 1  # a photo of another size still fits
-    draw_outcomes(ax, found.matches_of(row), sides[0] * scale, sides[1] * scale, linewidth=1.8)
+    guessed, true = ([points * scale for points in side] for side in sides)
+    draw_outcomes(ax, found.matches_of(row), guessed, true, linewidth=1.8)
     return ax
 
 

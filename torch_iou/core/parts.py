@@ -19,6 +19,7 @@ class Column(NamedTuple):
     dtype: str
     shape: Shape = ()  # of one row
     fill: float = 0  # for a batch that lacks it
+    optional: bool = False  # the state holds it only once a batch has brought it
 
 
 class Part(NamedTuple):
@@ -81,18 +82,19 @@ def _take(values: HostArray, rows: HostArray) -> HostArray:
 
 def _joined(batches: Sequence[Rows[HostArray]], columns: Mapping[str, Column]) -> Rows[HostArray]:
     batches = [without_padding(rows) for rows in batches]
+    kept = [key for key in columns if not columns[key].optional or any(key in rows.columns for rows in batches)]
 
     def values(key: str, rows: Rows[HostArray]) -> HostArray:
-        dtype, shape, fill = columns[key]
+        dtype, shape, fill, _ = columns[key]
         if key in rows.columns:
             return rows.columns[key].astype(dtype, copy=False)
         return np.full((rows.starts[-1], *shape), fill, dtype)
 
     if len(batches) == 1:
-        return Rows(batches[0].starts, {key: values(key, batches[0]) for key in columns})
+        return Rows(batches[0].starts, {key: values(key, batches[0]) for key in kept})
     batches.append(Rows(np.zeros(1, np.int64), {}))  # so that there is one
     sizes = np.concatenate([rows.sizes for rows in batches])
-    return Rows(starts_of(sizes), {key: np.concatenate([values(key, rows) for rows in batches]) for key in columns})
+    return Rows(starts_of(sizes), {key: np.concatenate([values(key, rows) for rows in batches]) for key in kept})
 
 
 def in_turns(rows: Rows[HostArray], turns: Integers) -> Rows[HostArray]:

@@ -25,6 +25,7 @@ class Scorer(ABC, Generic[OptionsT, ReportT]):
 
     by_class: ClassVar[tuple[str, ...]]  # the figures that have a value for each class
     scores_on_device: ClassVar[bool] = False  # whether `figure` takes appended rows that have not reached the host
+    image_keys: ClassVar[tuple[str, ...]] = ()  # all that it reads of a dict
     last_mark = NO_MARK  # once a batch has this mark, those of later ones do not matter
 
     def __init__(

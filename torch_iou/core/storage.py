@@ -54,7 +54,9 @@ def stored_state(stored: Stored, parts: Parts, source: str) -> Snapshot[HostArra
         for name, columns in parts.appended.items():
             starts = _taken(arrays, f"{name}.starts", "int64", (arrays[f"{name}.starts"].size,))
             rows[name] = Rows(starts, {})
-            for key, (dtype, shape, _) in columns.items():
+            for key, (dtype, shape, _, optional) in columns.items():
+                if optional and f"{name}.{key}" not in arrays:
+                    continue
                 rows[name].columns[key] = _taken(arrays, f"{name}.{key}", dtype, (starts[-1], *shape))
         amounts = [*counts, *(each.sizes for each in rows.values())]
         is_laid_out = len({len(each.starts) for each in rows.values()}) <= 1 and not any(

@@ -23,7 +23,7 @@ ADVICE = {
     "per_class": _BY_CLASS,
     "class_metrics": _BY_CLASS,
     "extended_summary": "Leave it out: report() has precision and recall.",
-    "iou_type": "Leave it out for 'bbox'. Masks of instances are not scored.",
+    "iou_type": "Leave it out: BoxMAP is for 'bbox', and MaskMAP for 'segm'.",
     "max_detection_thresholds": "Pass max_detections.",
     "rec_thresholds": "Leave it out: recall is read at COCO's 101 points.",
     "iou_threshold": "Pass iou_thresholds; the report's matched_iou is over the pairs that reach the first.",

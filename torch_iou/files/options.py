@@ -12,8 +12,8 @@ ENCODINGS = ("index", "grey", "colour", "train", "raw", "binary")
 # After the class. The first four are normalised, the others in pixels. A confidence is last, or with "conf-", first.
 TEXT_LAYOUTS = ("yolo", "polygon", "pose", "conf-cxcywh", "xyxy", "xywh", "conf-xyxy", "conf-xywh")
 IMAGE_KEYS = ("name", "id")
-IOU_TYPES = ("bbox",)
-PROTOCOL_NAMES = ("coco", "voc07", "voc12")
+IOU_TYPES = ("bbox", "segm", "obb")
+PROTOCOL_NAMES = ("coco", "voc07", "voc12", "dota")
 WORST_BY = ("iou", "extra", "missed")
 
 on_command_line = ContextVar("on_command_line", default=False)

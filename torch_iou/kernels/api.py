@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Protocol
 
-from .arrays import ArrayT, Floats, HostArray, Integers, Rows, Shape
+from .arrays import ArrayT, Floats, HostArray, Integers, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
 from .pixel_spec import ImageRules, LabelTables, PredictionRule
 from .shape_spec import RotatedRequest, Runs
@@ -62,9 +62,6 @@ class Kernels(Protocol[ArrayT]):
 
 class ShapeKernels(Protocol):
     """The jobs on shapes that only the host does."""
-
-    def meeting_pairs(self, first: Rows[HostArray], second: Rows[HostArray], /) -> tuple[Integers, Integers]:
-        """The pairs within an image whose float64 xyxy "boxes" overlap, in order."""
 
     def unwrap_rles(self, text: HostArray, starts: Integers, /) -> tuple[HostArray, Integers, Integers] | None:
         """A shortcut from JSON objects laid end to end to their strings, starts and sizes. None asks for a parser."""

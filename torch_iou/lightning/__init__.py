@@ -2,7 +2,7 @@
 
 try:
     from .callback import IoUCallback
-    from .metrics import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU
+    from .metrics import BoxIoU, BoxMAP, MaskMAP, MultilabelIoU, SegmentationMIoU
     from .repeats import SkipRepeats
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
@@ -11,4 +11,4 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-__all__ = ["BoxIoU", "BoxMAP", "IoUCallback", "MultilabelIoU", "SegmentationMIoU", "SkipRepeats"]
+__all__ = ["BoxIoU", "BoxMAP", "IoUCallback", "MaskMAP", "MultilabelIoU", "SegmentationMIoU", "SkipRepeats"]

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.atomic import PathLike
-from ..core.detection import BoxIoUOptions, BoxMAPOptions
+from ..core.detection import BoxIoUOptions, BoxMAPOptions, MaskMAPOptions
 from ..core.presets import Encoding, preset_options
 from ..core.public import public, takes
 from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, MultilabelReport, SegmentationReport
@@ -196,15 +196,26 @@ class BoxIoU(_Adapter[boxes.Images | ArrayLike, BoxIoUReport]):
         super().__init__(boxes.BoxIoU(**options.arguments()))
 
 
-@public("torch_iou.lightning")
-class BoxMAP(_Adapter[boxes.Images, BoxMAPReport]):
-    """`torch_iou.BoxMAP`, with the same options and calls."""
+class _APAdapter(_Adapter[boxes.Images, BoxMAPReport]):
+    core: boxes.APMetric
 
-    core: boxes.BoxMAP
+    def diagnose(self, score_threshold: float = 0.25, iou_threshold: float = 0.5) -> BoxDiagnosis:
+        return self.core.diagnose(score_threshold, iou_threshold)
+
+
+@public("torch_iou.lightning")
+class BoxMAP(_APAdapter):
+    """`torch_iou.BoxMAP`, with the same options and calls."""
 
     @takes(BoxMAPOptions)
     def __init__(self, options: BoxMAPOptions) -> None:
         super().__init__(boxes.BoxMAP(**options.arguments()))
 
-    def diagnose(self, score_threshold: float = 0.25, iou_threshold: float = 0.5) -> BoxDiagnosis:
-        return self.core.diagnose(score_threshold, iou_threshold)
+
+@public("torch_iou.lightning")
+class MaskMAP(_APAdapter):
+    """`torch_iou.MaskMAP`, with the same options and calls."""
+
+    @takes(MaskMAPOptions)
+    def __init__(self, options: MaskMAPOptions) -> None:
+        super().__init__(boxes.MaskMAP(**options.arguments()))

@@ -106,7 +106,9 @@ def named_metrics(metric: Metrics) -> dict[str, AnyMetric]:
     given = dict(metric.items()) if isinstance(metric, Mapping | nn.ModuleDict) else {"": metric}
     metrics: dict[str, Any] = {name: getattr(each, "core", each) for name, each in given.items()}
     if not all(isinstance(each, Metric) for each in metrics.values()):
-        raise ValueError("metric must be a SegmentationMIoU, MultilabelIoU, BoxIoU or BoxMAP, or a dict of them.")
+        raise ValueError(
+            "metric must be a SegmentationMIoU, MultilabelIoU, BoxIoU, BoxMAP or MaskMAP, or a dict of them."
+        )
     return metrics
 
 

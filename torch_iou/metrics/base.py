@@ -119,7 +119,8 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
 
     def _feed(self, scored: bool, *batch: object) -> Tensor | None:
         if torch.compiler.is_dynamo_compiling():
-            return tracing.feed(self._handle, self._scorer.headline_shape if scored else None, batch)
+            shape = self._scorer.headline_shape if scored else None
+            return tracing.feed(self._handle, shape, batch, self._scorer.image_keys)
         if self._repeats is not None:
             return self._feed_without(self._repeats, scored, batch)
         device = batch_device(batch[0], batch[1]) or self._device

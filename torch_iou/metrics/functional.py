@@ -16,7 +16,6 @@ from ..core.detection import pairwise
 from ..core.detection.masks import check_dense
 from ..core.detection.options import BoxFormat
 from ..core.detection.pairwise import box_overlaps, check_overlaps
-from ..core.detection.rotated import RotatedFormat
 from ..kernels import torch_ops
 from ..kernels.arrays import HostArray
 from ..kernels.box_spec import OverlapRequest
@@ -26,7 +25,7 @@ from ..kernels.portable.rotated import broadcast_rotated
 from .workspaces import CPU, own_format, workspace_for
 
 Kind = Literal["iou", "giou", "diou", "ciou"]
-Formats = BoxFormat | RotatedFormat | tuple[BoxFormat | RotatedFormat, BoxFormat | RotatedFormat]
+Formats = BoxFormat | tuple[BoxFormat, BoxFormat]
 
 
 @overload

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.detection.images import BOX_KEYS, as_image
+from ..core.detection.images import as_image
 from ..kernels.arrays import Shape
 from .workspaces import own_format
 
@@ -47,16 +47,16 @@ def registered() -> list[_Metric]:
     return list(_metrics.values())
 
 
-def feed(handle: Tensor, score_shape: Shape | None, batch: tuple[object, ...]) -> Tensor:
+def feed(handle: Tensor, score_shape: Shape | None, batch: tuple[object, ...], keys: tuple[str, ...]) -> Tensor:
     """Without `score_shape`, the batch is only added."""
     tensors: list[Tensor] = []
-    outline = _flatten(batch, tensors)
+    outline = _flatten(batch, tensors, keys)
     score = torch.empty(score_shape or (), dtype=torch.float32, device=tensors[0].device if tensors else None)
     torch.ops.torch_iou.feed(handle, score, tensors, outline, score_shape is not None)
     return score
 
 
-def _flatten(value: object, tensors: list[Tensor]) -> str:
+def _flatten(value: object, tensors: list[Tensor], keys: tuple[str, ...]) -> str:
     """Move the tensors of a batch to `tensors`, and describe the rest as a Python literal."""
     if isinstance(value, Tensor):
         tensors.append(value.detach())
@@ -64,9 +64,9 @@ def _flatten(value: object, tensors: list[Tensor]) -> str:
         return "''" if box_format is None else f"'{box_format.name.lower()}'"
     if isinstance(value, Mapping):
         value = as_image(value, "An image")
-        return "{" + "".join([f"'{key}':{_flatten(value[key], tensors)}," for key in BOX_KEYS if key in value]) + "}"
+        return "{" + "".join([f"'{key}':{_flatten(value[key], tensors, keys)}," for key in keys if key in value]) + "}"
     if isinstance(value, (list, tuple)):  # torch 2.4 cannot trace a union
-        return "[" + "".join([f"{_flatten(item, tensors)}," for item in value]) + "]"
+        return "[" + "".join([f"{_flatten(item, tensors, keys)}," for item in value]) + "]"
     if value is not None:
         raise ValueError("Under torch.compile, a metric takes tensors, or lists and dicts of them.")
     return "None"

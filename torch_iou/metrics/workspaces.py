@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..core.backends import BACKENDS, BackendName, choose_kernels
 from ..core.checks import one_of
-from ..core.detection.images import as_image, is_image
+from ..core.detection.images import DENSE_KEYS, as_image, is_image
 from ..core.dtypes import dtype_name
 from ..core.state import AnyWorkspace
 from ..core.workspace import MOST_COPIES, HostWorkspace, Workspace
@@ -159,16 +159,24 @@ def workspace_for(backend: BackendName, device: torch.device) -> AnyWorkspace:
     return TensorWorkspace("torch" if backend == "auto" and device.type != "cuda" else backend, device)
 
 
+def _shapes_in(image: Mapping[str, object]) -> object:
+    """Its masks if they are on an accelerator, and otherwise its boxes."""
+    for key in DENSE_KEYS:
+        if key in image and isinstance(masks := image[key], Tensor) and not masks.is_cpu:
+            return masks
+    return image.get("boxes")
+
+
 def _find_device(batch: object) -> torch.device | None:
     """The device of a tensor, or of the first one in a batch of images. An empty list has none."""
     if type(batch) is dict:  # the quickest check comes first
-        batch = batch.get("boxes")
+        batch = _shapes_in(batch)
     if isinstance(batch, Tensor):
         return batch.device
     if isinstance(batch, (list, tuple)):
         return _find_device(batch[0]) if batch else None
     if isinstance(batch, Mapping):
-        return _find_device(batch.get("boxes"))
+        return _find_device(_shapes_in(batch))
     return _find_device(as_image(batch, "An image")) if is_image(batch) else CPU
 
 

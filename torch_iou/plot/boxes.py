@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,16 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 from ..core.checks import ClassNames, as_list, one_of
+from ..core.detection.average_precision import box_shapes
 from ..core.detection.diagnosis import diagnose
 from ..core.detection.images import as_image, is_image
+from ..core.detection.masks import mask_outlines
 from ..core.detection.options import BoxOptions, checked_formats, format_code
 from ..core.detection.protocols import PROTOCOLS, ProtocolName
-from ..core.detection.scenes import Scene, UprightBoxes
+from ..core.detection.rotated import as_corners, record_shapes, rotated_columns
+from ..core.detection.scenes import Scene
 from ..core.reports.base import Table
 from ..core.workspace import array_workspace
 from ..kernels import numpy_ops
 from ..kernels.arrays import Floats, HostArray, Rows
 from ..kernels.geometry import corners
+from ..kernels.shape_spec import WIDTHS
 from .canvas import Picture, Values, axes_or_new, show_image, to_numpy
 from .outcomes import draw_outcomes
 
@@ -48,9 +52,9 @@ def plot_boxes(
 
     Args:
         image: A path, a Pillow image, an array or a tensor.
-        preds: Rows of four coordinates, rows of a YOLO file (class, box and an optional score), one such row, or an
+        preds: Rows of coordinates, rows of a YOLO file (class, box and an optional score), one such row, or an
             image as the metrics take it. So is `target`.
-        box_format: One format, or a (preds, target) pair.
+        box_format: One format, upright or rotated, or a (preds, target) pair.
         normalized: Whether coordinates are shares of the image's width and height.
         pred_color: One colour for all predictions, in place of one for each outcome. Likewise `target_color`.
     """
@@ -60,7 +64,9 @@ def plot_boxes(
     ax = axes_or_new(ax, 8, 6.4)
     size = show_image(ax, image)
     for side in (predicted, true) if normalized else ():
-        side["boxes"] = side["boxes"] * np.tile(size, 2)
+        if "angle" in side:
+            raise ValueError("A box with an angle cannot be normalised by width and height. Pass pixels, or corners.")
+        side |= {key: side[key] * np.resize(size, side[key].shape[1]) for key in ("boxes", "corners") if key in side}
     rows = [Rows(np.array([0, len(side["boxes"])]), side) for side in (predicted, true)]
     if is_pair := len(predicted["boxes"]) == len(true["boxes"]) == 1:
         score_threshold, iou_threshold = -np.finfo(float).max, np.finfo(float).tiny
@@ -68,41 +74,56 @@ def plot_boxes(
             default if given is None else given for given, default in ((pred_color, "red"), (target_color, "green"))
         )
     with numpy_ops.quietly():
-        scene = Scene(rows[0], rows[1], UprightBoxes(rows[0], rows[1], protocol_name), protocol_name, labels, names)
-        matches = diagnose(array_workspace("numpy").kernels, scene, score_threshold, iou_threshold).matches
+        host = array_workspace("numpy")
+        scene = Scene(
+            rows[0], rows[1], box_shapes(host, rows[0], rows[1], protocol_name, True), protocol_name, labels, names
+        )
+        matches = diagnose(host.kernels, scene, score_threshold, iou_threshold).matches
     if is_pair:
         matches = Table.from_columns(matches.columns | {"outcome": ["", ""]})
-    draw_outcomes(
-        ax, matches, outlines(predicted["boxes"]), outlines(true["boxes"]), linewidth, pred_color, target_color
-    )
+    draw_outcomes(ax, matches, outlines(predicted), outlines(true), linewidth, pred_color, target_color)
     return ax
 
 
-def outlines(boxes: Floats) -> Floats:
-    """The corners [N, 4, 2] of xywh boxes."""
-    return np.asarray(boxes[:, None, :2] + boxes[:, None, 2:] * [[0, 0], [1, 0], [1, 1], [0, 1]])
+def outlines(side: Mapping[str, HostArray], size: tuple[float, float] | None = None) -> Sequence[Floats] | Floats:
+    """Each shape's points, from one image's records or "masks". `size` is its width and height."""
+    if "masks" in side:
+        return mask_outlines(array_workspace("numpy"), list(side["masks"]), size and (int(size[1]), int(size[0])))
+    return as_corners(*record_shapes(Rows(np.array([0, len(side["boxes"])]), dict(side)))).reshape(-1, 4, 2)
+
+
+def mask_size(*sides: Mapping[str, HostArray]) -> tuple[float, float] | None:
+    """The width and height that an image's RLEs state."""
+    sizes = (mask["size"] for side in sides for mask in side.get("masks", ()) if isinstance(mask, Mapping))
+    return next(((width, height) for height, width in sizes), None)
 
 
 def _read(side: Boxes, box_format: str | None, optional: tuple[str, ...]) -> dict[str, HostArray]:
-    """Boxes as xywh, and whichever other columns there are."""
+    """Boxes as xywh, the "angle" or "corners" of rotated ones, and whichever other columns there are."""
     image = as_image(side, "The image") if is_image(side) and not hasattr(side, "ndim") else {"boxes": side}
     given = {key: to_numpy(image[key]) for key in ("boxes", "labels", *optional) if image.get(key) is not None}  # type: ignore[arg-type]
     code = format_code(getattr(image, "format", getattr(image["boxes"], "format", box_format)))
-    rows = np.atleast_2d(given.pop("boxes")).astype(np.float64)
-    rows = rows if rows.size else np.empty((0, 4))
-    if rows.ndim != 2 or rows.shape[1] not in (4, 5, 6):
-        raise ValueError(f"Boxes are rows of four coordinates, which may follow a class, not {list(rows.shape)}.")
-    if rows.shape[1] > 4:
-        given |= {"labels": rows[:, 0]} | ({"scores": rows[:, 5]} if rows.shape[1] > 5 and "scores" in optional else {})
+    rows, width = np.atleast_2d(given.pop("boxes")).astype(np.float64), WIDTHS[code]
+    rows = rows if rows.size else np.empty((0, width))
+    if rows.ndim != 2 or rows.shape[1] - width not in (0, 1, 2):
+        count = {4: "four", 5: "five", 8: "eight"}[width]
+        raise ValueError(f"Boxes are rows of {count} coordinates, which may follow a class, not {list(rows.shape)}.")
+    if rows.shape[1] > width:
+        has_scores = rows.shape[1] > width + 1 and "scores" in optional
+        given |= {"labels": rows[:, 0]} | ({"scores": rows[:, -1]} if has_scores else {})
         if (rows[:, 0] % 1).any():
-            raise ValueError("In a row of five or six numbers the first is the class, but here it is a fraction.")
-        rows = rows[:, 1:5]
+            raise ValueError(f"In a row of {rows.shape[1]} numbers the first is the class, but here it is a fraction.")
+        rows = rows[:, 1 : width + 1]
     for key, values in given.items():
         if values.size != len(rows):
             raise ValueError(f"There are {len(rows)} boxes, but {values.size} values in {key!r}.")
     columns: dict[str, HostArray] = {key: values.reshape(-1) for key, values in given.items()}
     if "scores" in columns:
         columns["scores"] = columns["scores"].astype(np.float64)
+    if width > 4:
+        numbers: HostArray = rows.T
+        with numpy_ops.quietly():
+            return columns | rotated_columns(numpy_ops, numbers, code)
     left, top, right, bottom = corners(*rows.T, code)  # type: ignore[call-arg]
     return columns | {"boxes": np.stack([left, top, right - left, bottom - top], 1)}
 

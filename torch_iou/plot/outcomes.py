@@ -52,7 +52,8 @@ def draw_outcomes(
 ) -> None:
     """On axes that show the image. `matches` are its rows of a diagnosis, and each box is an outline of [K, 2] points.
 
-    A row whose outcome is empty is drawn as a plain prediction or target.
+    An outline of several rings has a row of NaN after each. A row whose outcome is empty is drawn as a plain
+    prediction or target.
     """
     is_pred, outcomes = matches["side"] == "pred", matches["outcome"]
     kinds = np.select(
@@ -67,6 +68,7 @@ def draw_outcomes(
     for kind in np.unique(kinds):
         (name, _, dashes), members = _STYLES[kind], [shapes[row] for row in np.flatnonzero(kinds == kind)]
         name = name if kind >= _TARGET else f"{name} ({len(members):,})"
+        members = [ring for points in members for ring in _rings(points)]
         shade = PolyCollection(members, facecolors="none", edgecolors=[_SHADE], linewidths=1.6 * width)
         lines = PolyCollection(members, facecolors="none", edgecolors=[colours[kind]], linewidths=width, label=name)
         lines.set_linestyle(dashes)
@@ -84,6 +86,12 @@ def draw_outcomes(
     if keys:
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
         ax.legend(handles=keys, ncols=5, frameon=False, fontsize=9, title=title, title_fontsize=8, **place)  # type: ignore[call-overload]
+
+
+def _rings(points: Floats) -> list[Floats]:
+    if not len(points) or not math.isnan(points[-1, 0]):
+        return [points]
+    return [ring[:-1] for ring in np.split(points, np.flatnonzero(np.isnan(points[:-1, 0])) + 1)]
 
 
 _LABELLED = ("side", "class", "score", "iou", "outcome")
@@ -109,7 +117,8 @@ def _place_labels(ax: Axes, labels: Sequence[tuple[str, Floats, ColorType]]) -> 
     for text, points, colour in labels:
         if len(placed) == _MOST_LABELS:
             break
-        (left, top), (right, bottom) = points.min(0).tolist(), points.max(0).tolist()
+        left, top = np.fmin.reduce(points, initial=math.inf).tolist()
+        right, bottom = np.fmax.reduce(points, initial=-math.inf).tolist()
         if not (left <= width and top <= height and right >= 0 and bottom >= 0):
             continue
         length = unit * (0.3 + sum(0.6 if char.isascii() else 1 for char in text))

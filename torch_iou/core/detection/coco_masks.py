@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -45,6 +44,17 @@ def is_rle_type(kind: type) -> bool:
 
 def _is_json(mask: object) -> bool:
     return type(mask).__name__ == "Raw"  # msgspec's, which is slow to import
+
+
+def parsed_mask(mask: Any) -> object:
+    if not _is_json(mask):
+        return mask
+    import msgspec
+
+    try:
+        return msgspec.json.decode(mask)
+    except (ValueError, RecursionError, msgspec.DecodeError):  # such as a number out of range
+        return None  # which is refused, with its image's name
 
 
 def _fields(rles: list[Any], key: str) -> list[Any]:
@@ -98,7 +108,7 @@ class CocoMasks:
         if masks and _is_json(masks[0]):
             with suppress(TypeError):  # not all are JSON
                 self._unwrapped = host.kernels.unwrap_rles(np.frombuffer(b"".join(masks), np.uint8), _starts(masks))
-            masks = [] if self._unwrapped else [json.loads(bytes(mask)) if _is_json(mask) else mask for mask in masks]
+            masks = [] if self._unwrapped else list(map(parsed_mask, masks))
         self._sort_out(masks)
         if self._unwrapped:
             self._sized_rows, self._sizes = np.arange(self.starts[-1]), self._unwrapped[2]

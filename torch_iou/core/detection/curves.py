@@ -45,7 +45,7 @@ def summarise(
     protocol, labels, all_scores = PROTOCOLS[scene.protocol], scene.labels, scene.preds.columns["scores"]
     pred_rows, target_rows = (_rows_by_class(side.columns["labels"], labels) for side in (scene.preds, scene.target))
     pred_images, target_images, ignored = scene.preds.images, scene.target.images, scene.ignored()
-    stated = scene.target.columns.get("area", math.nan)
+    stated, turns = scene.target.columns.get("area", math.nan), scene.preds.columns.get("turns")
     areas = np.where(np.isnan(stated), scene.shapes.target_areas(), stated)
     ranges = AREA_RANGES if sizes_known and caps else AREA_RANGES[:1]
     in_ranges = (areas >= ranges[:, :1]) & (areas <= ranges[:, 1:]) & ~ignored  # [A, G]
@@ -73,6 +73,8 @@ def summarise(
             rows = target_rows[index]
             if only_ap and not len(rows):
                 continue
+            if turns is not None:
+                pred_rows[index] = pred_rows[index].take(turns.take(pred_rows[index]).argsort(kind="stable"))
             order, scores = best_first(all_scores.take(pred_rows[index]))
             order = pred_rows[index].take(order)
             images, counts = pred_images.take(order), in_ranges.take(rows, 1)

@@ -10,28 +10,38 @@ import numpy as np
 
 from ...kernels.arrays import ArrayT, Shape
 from ...kernels.box_spec import Boxes
+from ...kernels.shape_spec import WIDTHS
 from ..dtypes import dtype_name, shape_of
 from ..limits import MAX_BOXES_PER_IMAGE
 from ..workspace import Workspace
-from .images import Corners, Image, as_image, is_image
-from .options import format_code
+from .images import Image, OwnFormat, as_image, is_image
+from .options import ALL_FORMATS, format_code
 
 # The columns to read beside the boxes, each with what stands in where an image lacks it. None makes it required.
 Wanted: TypeAlias = Mapping[str, float | None]
 
 
-def check_coordinates(shape: Shape, dtype: object, name: str) -> Shape:
-    """Return the shape as [..., 4], where an empty list is no boxes."""
-    if shape[-1:] != (4,) and shape != (0,):
-        raise ValueError(f"{name} must have shape [..., 4], not {list(shape)}.")
+def check_coordinates(shape: Shape, dtype: object, name: str, box_format: int) -> Shape:
+    """Return the shape as [..., K], where an empty list is no boxes."""
+    if shape[-1:] != (WIDTHS[box_format],) and shape != (0,):
+        raise _misshapen(name, "...", shape, box_format)
     if dtype_name(dtype) == "bool":
         raise ValueError(f"{name} must hold coordinates, but its dtype is bool.")
-    return (0, 4) if shape == (0,) else tuple(shape)
+    return (0, WIDTHS[box_format]) if shape == (0,) else tuple(shape)
 
 
-def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str) -> ArrayT:
+def _misshapen(name: str, rows: str, shape: Shape, box_format: int) -> ValueError:
+    width = WIDTHS[box_format]
+    advice = " Join the corners' two axes." if shape[-2:] == (4, 2) and width == 8 else ""
+    return ValueError(
+        f"{name} must have shape [{rows}, {width}] for box_format={ALL_FORMATS[box_format]!r}, "
+        f"not {list(shape)}.{advice}"
+    )
+
+
+def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str, box_format: int) -> ArrayT:
     array = workspace.convert(boxes)
-    shape = check_coordinates(array.shape, array.dtype, name)
+    shape = check_coordinates(array.shape, array.dtype, name, box_format)
     return array if array.shape == shape else array.reshape(shape)
 
 
@@ -67,17 +77,18 @@ def _refuse_mixed_units(target: object) -> None:
 def read_aligned(
     workspace: Workspace[ArrayT], preds: object, target: object, formats: Sequence[str | None]
 ) -> tuple[ArrayT, ArrayT, tuple[int, int]]:
-    """Both sides as [N, 4], and their formats."""
+    """Both sides as [N, K], and their formats."""
     if any(isinstance(side, (list, tuple)) and getattr(side[0], "ndim", 0) > 1 for side in (preds, target)):
         raise ValueError("A list of images needs a dict for each, with boxes and labels, not the boxes alone.")
-    predicted, true = _coordinates(workspace, preds, "preds"), _coordinates(workspace, target, "target")
-    if predicted.shape != true.shape:
+    codes = _shared_format("preds", [preds], formats[0]), _shared_format("target", [target], formats[1])
+    predicted = _coordinates(workspace, preds, "preds", codes[0])
+    true = _coordinates(workspace, target, "target", codes[1])
+    if predicted.shape[:-1] != true.shape[:-1]:
         raise ValueError(
             f"Bare boxes are compared row by row, but preds has shape {list(predicted.shape)} and target has shape "
             f"{list(true.shape)}. To have boxes matched, pass a list with a dict of boxes and labels for each image."
         )
-    codes = _shared_format("preds", [preds], formats[0]), _shared_format("target", [target], formats[1])
-    return predicted.reshape(-1, 4), true.reshape(-1, 4), codes
+    return predicted.reshape(-1, predicted.shape[-1]), true.reshape(-1, true.shape[-1]), codes
 
 
 def _read_side(
@@ -105,7 +116,8 @@ def _shared_format(side: str, parts: Sequence[object], box_format: str | None) -
     if None in formats:
         raise ValueError(
             f"Pass box_format to say how the boxes of {side} are written: "
-            "'xyxy' (corners), 'xywh' (COCO) or 'cxcywh' (YOLO)."
+            "'xyxy' (corners), 'xywh' (COCO) or 'cxcywh' (YOLO); for rotated boxes 'obb', 'cxcywhr', 'xywhr' "
+            "or 'xyxyxyxy'."
         )
     codes = {format_code(name) for name in formats}
     if len(codes) > 1:
@@ -113,7 +125,7 @@ def _shared_format(side: str, parts: Sequence[object], box_format: str | None) -
     return codes.pop() if codes else 0
 
 
-def _missing(name: str, key: str, image: Image) -> ValueError:
+def missing_key(name: str, key: str, image: Image) -> ValueError:
     return ValueError(f"{name} has no {key!r}: its keys are {[key for key in image if image[key] is not None]}.")
 
 
@@ -122,15 +134,16 @@ def _read_padded(
 ) -> Boxes[ArrayT]:
     for key in ("boxes", "labels", *(key for key, fill in wanted.items() if fill is None)):
         if batch.get(key) is None:
-            raise _missing(side, key, batch)
-    coordinates = _coordinates(workspace, batch["boxes"], f"{side}['boxes']")
+            raise missing_key(side, key, batch)
+    code = _shared_format(side, [batch["boxes"]], box_format)
+    coordinates = _coordinates(workspace, batch["boxes"], f"{side}['boxes']", code)
     if coordinates.ndim != 3:
         raise ValueError(
-            f"{side} is one dict, so its boxes must be padded [B, N, 4], not {list(coordinates.shape)}. "
-            "Put a single image in a list."
+            f"{side} is one dict, so its boxes must be padded [B, N, {WIDTHS[code]}], not "
+            f"{list(coordinates.shape)}. Put a single image in a list."
         )
-    images, size, _ = coordinates.shape
-    columns: dict[str, ArrayT] = {"boxes": coordinates.reshape(-1, 4)}
+    images, size, width = coordinates.shape
+    columns: dict[str, ArrayT] = {"boxes": coordinates.reshape(-1, width)}
     for key in wanted:
         if batch.get(key) is not None:
             values = workspace.convert(batch[key])
@@ -138,7 +151,7 @@ def _read_padded(
                 raise ValueError(f"{side}[{key!r}] must have shape {[images, size]}, not {list(values.shape)}.")
             columns[key] = values.reshape(-1)
     starts = np.arange(images + 1, dtype=np.int64) * size
-    return Boxes(starts, columns, _shared_format(side, [batch["boxes"]], box_format), padded=True)
+    return Boxes(starts, columns, code, padded=True)
 
 
 def _read_list(
@@ -146,36 +159,55 @@ def _read_list(
 ) -> Boxes[ArrayT]:
     sizes: list[int] = []
     batch: list[Image] = []
-    parts, formatted = [], []
+    parts, formatted, widths = [], [], set()
     for index, item in enumerate(given):
         image = item if type(item) is dict and "labels" in item else as_image(item, f"{side}[{index}]")
         batch.append(image)
         boxes = image.get("boxes")
         if boxes is None:
-            raise _missing(f"{side}[{index}]", "boxes", image)
+            raise missing_key(f"{side}[{index}]", "boxes", image)
         match shape_of(boxes):
-            case (size, 4) if size:
+            case (size, width) if size and width:
                 sizes.append(size)
                 parts.append(boxes)
-                formatted.append(image if type(image) is Corners else boxes)
+                formatted.append(image if isinstance(image, OwnFormat) else boxes)
+                widths.add(width)
             case shape if 0 in shape:  # an empty part may have any dtype and rank, and must not sway the others
                 sizes.append(0)
                 if (labels := image.get("labels")) is not None and 0 not in shape_of(labels):
                     raise ValueError(f"{side}[{index}] has labels but no boxes.")
             case shape:
-                raise ValueError(f"{side}[{index}]['boxes'] must have shape [N, 4], not {list(shape)}.")
+                code = _shared_format(side, [boxes], box_format or "xyxy")
+                raise _misshapen(f"{side}[{index}]['boxes']", "N", shape, code)
     starts, code = np.array([0, *accumulate(sizes)], np.int64), _shared_format(side, formatted, box_format)
     if not parts:
         return Boxes(starts, {"boxes": workspace.convert(np.empty((0, 4), np.float32))}, code)
-    columns = {"boxes": _coordinates(workspace, workspace.join(parts), f"The boxes of {side}")}
-    for key, fill in wanted.items():
-        if fill is None or any(image.get(key) is not None for image in batch):
-            columns[key] = workspace.join(_column_parts(side, batch, sizes, key, fill))
-    return Boxes(starts, columns, code)
+    if widths != {WIDTHS[code]}:
+        shapes = [shape_of(image["boxes"]) for image in batch]
+        index = next(index for index, size in enumerate(sizes) if size and shapes[index][1] != WIDTHS[code])
+        raise _misshapen(f"{side}[{index}]['boxes']", "N", shapes[index], code)
+    columns = {"boxes": _coordinates(workspace, workspace.join(parts), f"The boxes of {side}", code)}
+    return Boxes(starts, columns | read_columns(workspace, side, batch, sizes, wanted), code)
+
+
+def read_columns(
+    workspace: Workspace[ArrayT],
+    side: str,
+    batch: Sequence[Image],
+    sizes: Sequence[int],
+    wanted: Wanted,
+    noun: str = "boxes",
+) -> dict[str, ArrayT]:
+    """For images of which at least one is not empty."""
+    return {
+        key: workspace.join(_column_parts(side, batch, sizes, key, fill, noun))
+        for key, fill in wanted.items()
+        if fill is None or any(image.get(key) is not None for image in batch)
+    }
 
 
 def _column_parts(
-    side: str, batch: Sequence[Image], sizes: Sequence[int], key: str, fill: float | None
+    side: str, batch: Sequence[Image], sizes: Sequence[int], key: str, fill: float | None, noun: str
 ) -> list[object]:
     parts = []
     for index, size in enumerate(sizes):
@@ -184,11 +216,11 @@ def _column_parts(
         part = batch[index].get(key)
         if part is None:
             if fill is None:
-                raise _missing(f"{side}[{index}]", key, batch[index])
+                raise missing_key(f"{side}[{index}]", key, batch[index])
             part = np.full(size, fill, np.float32)
         elif shape_of(part) != (size,):
             raise ValueError(
-                f"{side}[{index}] has {size} boxes, so its {key!r} must have shape [{size}], "
+                f"{side}[{index}] has {size} {noun}, so its {key!r} must have shape [{size}], "
                 f"not {list(shape_of(part))}."
             )
         parts.append(part)

@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
 
 from ...kernels import box_spec, numpy_ops
-from ...kernels.arrays import ArrayT, HostArray
-from ...kernels.box_spec import Boxes, MatchRules
+from ...kernels.arrays import ArrayT, Floats, HostArray, Rows
+from ...kernels.box_spec import CXCYWH, XYWH, Boxes, MatchRules
+from ...kernels.portable.matching import tally
+from ...kernels.portable.screening import screen_boxes
+from ...kernels.sweep_spec import Pairs, Turns
 from ..checks import as_list
 from ..dtypes import dtype_name, round_like
 from ..limits import MAX_BOX_LABEL
-from ..parts import BAD_VALUE_RANGES, Part, Parts, Snapshot
+from ..parts import BAD_VALUE_RANGES, Part, Parts, Snapshot, without_padding
 from ..reports.base import names_or_numbers
 from ..reports.box_iou import BoxClassScores, BoxFigures, BoxIoUReport, figure_names
 from ..scoring import Scorer
+from ..state import on_host
 from ..workspace import HostWorkspace, Workspace
+from .images import BOX_KEYS
 from .inputs import holds_images, read_aligned, read_images
 from .messages import check_boxes
 from .options import BoxIoUOptions
+from .records import records
+from .rotated import record_overlaps
+from .scenes import crowds
+from .shape_overlaps import Overlaps, overlap_ratios
 
 
 class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
-    by_class = ("iou",)
+    by_class, image_keys = ("iou",), BOX_KEYS
 
     def __init__(self, options: BoxIoUOptions) -> None:
         self._formats, self._thresholds = as_list(options.box_format), tuple(as_list(options.iou_thresholds))
@@ -46,13 +56,68 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
         if holds_images(preds) or holds_images(target):
             self.match(workspace, counts, *read_images(workspace, batch, self._formats, self._wanted))
         else:
-            pairs = read_aligned(workspace, preds, target, self._formats)
-            workspace.kernels.match_aligned(counts, *pairs, self._rules(workspace, "float64"))
+            first, second, formats = read_aligned(workspace, preds, target, self._formats)
+            if max(formats) <= CXCYWH:
+                workspace.kernels.match_aligned(counts, first, second, formats, self._rules(workspace, "float64"))
+            else:  # each row is an image
+                starts = np.arange(len(first) + 1)
+                sides = Boxes(starts, {"boxes": first}, formats[0]), Boxes(starts, {"boxes": second}, formats[1])
+                self.match(workspace, counts, *sides)
 
     def match(self, workspace: Workspace[ArrayT], counts: ArrayT, preds: Boxes[ArrayT], target: Boxes[ArrayT]) -> None:
         if len(target.starts) > 1:
             dtype = dtype_name(preds.columns["scores"].dtype) if "scores" in preds.columns else "float64"
-            workspace.kernels.match_boxes(counts, preds, target, self._rules(workspace, dtype))
+            if preds.box_format <= CXCYWH and target.box_format <= CXCYWH:
+                workspace.kernels.match_boxes(counts, preds, target, self._rules(workspace, dtype))
+                return
+            sides = on_host([(workspace, records(workspace.xp, preds, target))])[0]
+            own = self._match_rotated(workspace.host, *map(without_padding, sides.values()), dtype=dtype)
+            batch = workspace.convert(own).reshape(*(1,) * (counts.ndim - 1), -1)
+            workspace.kernels.add_counts(counts, batch, self.parts.maxed)
+
+    def _match_rotated(self, host: HostWorkspace, *sides: Rows[HostArray], dtype: str) -> HostArray:
+        """The counts of one batch of records."""
+        counts, rules = host.new_counts(self.parts.size), self._rules(host, dtype)
+        with numpy_ops.quietly():
+            sound = [
+                screen_boxes(numpy_ops, counts, Boxes(side.starts, side.columns, XYWH), rules.label_limit, bool(number))
+                for number, side in enumerate(sides)
+            ]
+        across_classes = rules.class_agnostic or not all("labels" in side.columns for side in sides)
+        found = record_overlaps(host, sides[0], sides[1], across_classes)
+        self.match_overlaps(host, counts, sides, found, sound, dtype)
+        return counts
+
+    def match_overlaps(
+        self,
+        host: HostWorkspace,
+        counts: HostArray,
+        sides: Sequence[Rows[HostArray]],
+        found: Overlaps,
+        sound: Sequence[HostArray],
+        score_dtype: str = "float64",
+    ) -> Floats:
+        """For any shape, given the pairs that may match. Return each target's IoU, or NaN if it does not count."""
+        (preds, target), rules = sides, self._rules(host, score_dtype)
+        low = sound[0] & (preds.columns.get("scores", math.inf) < rules.score_threshold)
+        self.parts.view(counts, "left_out")[box_spec.LOW_SCORE] += low.sum()
+        confident, crowd = sound[0] & ~low, crowds(target)
+        pairs = Pairs(found.preds, found.targets, overlap_ratios(found, crowd))
+        pairs = pairs.only(confident[pairs.preds] & sound[1][pairs.targets])
+        in_crowds, choices = crowd[pairs.targets], np.full(len(confident), -1)
+        order = np.lexsort((pairs.targets, -pairs.overlaps))
+        host.kernels.take_in_turn(pairs, Turns(order, order + 1, order), ~in_crowds, crowd, choices)
+        made, excusing = pairs.only(choices[choices >= 0]), pairs.only(in_crowds)
+        target_iou, pred_iou, in_crowd = np.zeros(len(crowd)), np.zeros(len(confident)), np.zeros(len(confident))
+        target_iou[made.targets] = pred_iou[made.preds] = made.overlaps
+        np.maximum.at(in_crowd, excusing.preds, excusing.overlaps)
+        labels: list[HostArray] = [side.columns.get("labels", np.full(side.starts[-1], -1)) for side in sides]
+        counted = sound[1] & ~crowd
+        predicted: tuple[HostArray, HostArray, HostArray]
+        predicted = labels[0][confident], pred_iou[confident], in_crowd[confident]
+        true: tuple[HostArray, HostArray] = labels[1][counted], target_iou[counted]
+        tally(numpy_ops, counts, rules, true, predicted)
+        return np.where(counted, target_iou, np.nan)
 
     def merge_and_score(self, workspace: Workspace[ArrayT], counts: ArrayT, batch: ArrayT) -> ArrayT | None:
         shortcuts = workspace.shortcuts

@@ -7,7 +7,7 @@ from ...kernels.arrays import HostArray
 from ..messages import BadValues, counted
 
 
-def check_boxes(counts: HostArray, num_classes: int | None) -> None:
+def check_boxes(counts: HostArray, num_classes: int | None, nouns: tuple[str, str] = ("box", "boxes")) -> None:
     if not counts[: bad_values.EXTREMES].any():
         return
     known = "Labels are whole numbers from 0." if num_classes is None else f"The classes are 0 to {num_classes - 1}."
@@ -24,7 +24,7 @@ def check_boxes(counts: HostArray, num_classes: int | None) -> None:
     }
     raise ValueError(
         " ".join(
-            f"{side} holds {counted(total, 'box', 'boxes')} {cause.format(BadValues.read(counts, fault, total))}"
+            f"{side} holds {counted(total, *nouns)} {cause.format(BadValues.read(counts, fault, total))}"
             for fault, (side, cause) in causes.items()
             if (total := int(counts[bad_values.EXTREMES + fault]))
         )

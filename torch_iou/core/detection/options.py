@@ -1,22 +1,22 @@
-"""The options of `BoxIoU` and `BoxMAP`."""
+"""The options of `BoxIoU`, `BoxMAP` and `MaskMAP`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from ..checks import ClassNames, as_list, checked_names, one_of, real_number, whole_number
 from ..limits import MAX_BOX_CLASSES, MAX_IOU_THRESHOLDS
 from ..options import Options
 from .protocols import PROTOCOLS, ProtocolName
 
-BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh")  # in the order of the kernels' codes
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "obb", "xyxyxyxy"]
+ALL_FORMATS = ("xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "obb", "xyxyxyxy")  # in the order of the kernels' codes
 
 
 def format_code(box_format: object) -> int:
     """For a name or a torchvision `BoundingBoxFormat`."""
     name = box_format.name.lower() if hasattr(box_format, "name") else box_format
-    return BOX_FORMATS.index(one_of("box_format", name, BOX_FORMATS))
+    return ALL_FORMATS.index(one_of("box_format", name, ALL_FORMATS))
 
 
 def checked_formats(box_format: object) -> list[str | None]:
@@ -24,7 +24,7 @@ def checked_formats(box_format: object) -> list[str | None]:
     formats = as_list(box_format) or [None]
     if len(formats) > 2:
         raise ValueError(f"box_format must be one format or a (preds, target) pair, not {box_format!r}.")
-    return [None if name is None else BOX_FORMATS[format_code(name)] for name in (formats[0], formats[-1])]
+    return [None if name is None else ALL_FORMATS[format_code(name)] for name in (formats[0], formats[-1])]
 
 
 def _checked_thresholds(values: object) -> list[float]:
@@ -47,6 +47,13 @@ def _without_gaps(names: object, num_classes: int | None) -> object:
     return [named.get(label, label) for label in range(num_classes or max(named) + 1)]
 
 
+def _checked_classes(count: int | None, given: object) -> dict[str, object]:
+    names = checked_names(_without_gaps(given, count), None)
+    if count is not None or names is not None:
+        count = whole_number("num_classes", len(names or ()) if count is None else count, 1, MAX_BOX_CLASSES)
+    return {"num_classes": count, "class_names": checked_names(names, count)}
+
+
 @dataclass(frozen=True)
 class BoxOptions(Options):
     num_classes: int | None = None
@@ -56,12 +63,7 @@ class BoxOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names, count = checked_names(_without_gaps(self.class_names, self.num_classes), None), self.num_classes
-        if count is not None or names is not None:
-            count = whole_number("num_classes", len(names or ()) if count is None else count, 1, MAX_BOX_CLASSES)
-        self._keep(
-            num_classes=count, box_format=checked_formats(self.box_format), class_names=checked_names(names, count)
-        )
+        self._keep(**_checked_classes(self.num_classes, self.class_names), box_format=checked_formats(self.box_format))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,12 +94,40 @@ class BoxMAPOptions(BoxOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        rules = PROTOCOLS[one_of("protocol", self.protocol, tuple(PROTOCOLS))]
-        if self.max_detections is not None and not rules.caps:
-            raise ValueError(f"protocol={self.protocol!r} has no cap on detections, so leave out max_detections.")
-        caps = rules.caps if self.max_detections is None else self.max_detections
-        thresholds = _checked_thresholds(rules.thresholds if self.iou_thresholds is None else self.iou_thresholds)
-        self._keep(iou_thresholds=sorted(thresholds), max_detections=_checked_caps(caps) if rules.caps else None)
+        protocol = one_of("protocol", self.protocol, tuple(PROTOCOLS))
+        self._keep(**_checked_ranking(protocol, self.iou_thresholds, self.max_detections))
+
+
+@dataclass(frozen=True)
+class MaskMAPOptions(Options):
+    metric = "MaskMAP"
+    protocol: ClassVar[ProtocolName] = "coco"
+
+    num_classes: int | None = None
+    _: KW_ONLY
+    class_names: ClassNames | None = None
+    iou_thresholds: float | Iterable[float] | None = None
+    max_detections: int | Iterable[int] | None = (1, 10, 100)
+    threshold: float | None = None
+    headline: str = "mean_ap"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._keep(
+            **_checked_classes(self.num_classes, self.class_names),
+            **_checked_ranking(self.protocol, self.iou_thresholds, self.max_detections),
+            threshold=None if self.threshold is None else real_number("threshold", self.threshold),
+        )
+
+
+def _checked_ranking(protocol: str, thresholds: object, caps: object) -> dict[str, object]:
+    rules = PROTOCOLS[protocol]
+    if caps is not None and not rules.caps:
+        raise ValueError(f"protocol={protocol!r} has no cap on detections, so leave out max_detections.")
+    return {
+        "iou_thresholds": sorted(_checked_thresholds(rules.thresholds if thresholds is None else thresholds)),
+        "max_detections": _checked_caps(rules.caps if caps is None else caps) if rules.caps else None,
+    }
 
 
 def _checked_caps(values: object) -> list[int]:

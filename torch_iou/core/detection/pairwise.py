@@ -16,8 +16,10 @@ from ...kernels.shape_spec import WIDTHS, XYXYXYXY, RotatedRequest
 from ..checks import one_of
 from ..dtypes import dtype_name
 from ..workspace import Workspace
+from .inputs import check_coordinates
 from .masks import dense_overlaps, read_dense, stray_values_error
-from .rotated import ALL_FORMATS, refuse_crossing
+from .options import format_code
+from .rotated import refuse_crossing
 
 KINDS = ("iou", "giou", "diou", "ciou")  # in the order of the kernels' codes
 Side = tuple[Shape, object, object]  # the shape, dtype and format of boxes
@@ -33,17 +35,8 @@ def _check_side(side: Side, number: int) -> tuple[int, Shape]:
     shape, dtype, given = side
     if isinstance(given, tuple) and len(given) == 2:
         given = given[number - 1]
-    box_format = str(one_of("box_format", given.name.lower() if hasattr(given, "name") else given, ALL_FORMATS))
-    code = ALL_FORMATS.index(box_format)
-    width = WIDTHS[code]
-    if shape[-1:] != (width,) and shape != (0,):
-        advice = " Join the corners' two axes." if shape[-2:] == (4, 2) and width == 8 else ""
-        raise ValueError(
-            f"boxes{number} must have shape [..., {width}] for box_format={box_format!r}, not {list(shape)}.{advice}"
-        )
-    if dtype_name(dtype) == "bool":
-        raise ValueError(f"boxes{number} must hold coordinates, but its dtype is bool.")
-    return code, (0, width) if shape == (0,) else tuple(shape)
+    code = format_code(given)
+    return code, check_coordinates(shape, dtype, f"boxes{number}", code)
 
 
 def check_overlaps(first: Side, second: Side, aligned: bool, kind: str) -> Comparison:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...kernels.arrays import Floats
 
-ProtocolName: TypeAlias = Literal["coco", "voc07", "voc12"]
+ProtocolName: TypeAlias = Literal["coco", "voc07", "voc12", "dota"]
 
 
 class Rules(NamedTuple):
@@ -34,4 +34,5 @@ PROTOCOLS: dict[str, Rules] = {
     "coco": Rules(np.linspace(0.5, 0.95, 10), (1, 10, 100), _PERCENTS),
     "voc07": Rules(_HALF, (), _TENTHS, added_pixel=True, voc_matching=True),
     "voc12": Rules(_HALF, (), _PERCENTS, whole_curve=True, added_pixel=True, voc_matching=True),
+    "dota": Rules(_HALF, (), _TENTHS, voc_matching=True),
 }

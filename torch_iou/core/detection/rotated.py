@@ -1,24 +1,24 @@
-"""Rotated boxes: their formats, and the overlaps of a batch of images."""
+"""Rotated boxes: their records, and the overlaps of a batch of images."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels import numpy_ops
 from ...kernels.api import ArrayOps
-from ...kernels.arrays import ArrayT, Floats, HostArray, Rows
+from ...kernels.arrays import ArrayT, Floats, HostArray, Integers, Rows
 from ...kernels.portable.rotated import box_around, split_shapes
-from ...kernels.rotated import crosses_itself
-from ...kernels.shape_spec import WIDTHS, XYXYXYXY, RotatedRequest
+from ...kernels.rotated import CLOCKWISE_RADIANS, crosses_itself, make_rectangle
+from ...kernels.shape_spec import CXCYWHR, OBB, WIDTHS, XYXYXYXY, RotatedRequest
+from ...kernels.sweep_spec import PlacedBoxes
 from ..workspace import HostWorkspace
+from .options import ALL_FORMATS
 from .shape_overlaps import Labels, Namer, Overlaps, by_index, in_blocks, near_pairs, place_of, without_empty_pairs
 
-RotatedFormat: TypeAlias = Literal["xywhr", "cxcywhr", "obb", "xyxyxyxy"]
-ALL_FORMATS = ("xyxy", "xywh", "cxcywh", "xywhr", "cxcywhr", "obb", "xyxyxyxy")  # in the order of the kernels' codes
 _SHAPES_AT_ONCE = 1 << 14  # their temporaries stay in cache
 _PAIRS_AT_ONCE = 1 << 18
 
@@ -27,6 +27,59 @@ def as_corners(boxes: HostArray, box_format: str) -> Floats:
     """[..., K] boxes of any format as [..., 8], for drawing."""
     with numpy_ops.quietly():
         return np.stack(split_shapes(numpy_ops, numpy_ops.widest_float(boxes), ALL_FORMATS.index(box_format), True), -1)
+
+
+def rotated_columns(xp: ArrayOps[ArrayT], numbers: ArrayT, box_format: int) -> dict[str, ArrayT]:
+    """From float [K, N] to records: xywh "boxes" that an "angle" turns about their centres, or that enclose "corners".
+
+    A box is finite only if all its numbers are, so records are screened as upright ones are.
+    """
+    if box_format == XYXYXYXY:
+        left, top, right, bottom, area = box_around(xp, tuple(numbers))
+        sides, turned = [left + area * 0, top, right - left, bottom - top], {"corners": numbers.T}
+    else:
+        x, y, *_ = make_rectangle(xp, tuple(numbers), box_format) if box_format < CXCYWHR else numbers
+        _, _, width, height, angle = numbers
+        sides = [x - width / 2 + angle * 0, y - height / 2, width, height]
+        turned = {"angle": angle * (1 if box_format == OBB else CLOCKWISE_RADIANS)}
+    return {"boxes": xp.concatenate(sides).reshape(4, numbers.shape[1]).T, **turned}
+
+
+def is_rotated(*sides: Rows[HostArray]) -> bool:
+    return any("angle" in side.columns or "corners" in side.columns for side in sides)
+
+
+def record_shapes(side: Rows[HostArray]) -> tuple[Floats, str]:
+    """Records as rows of one format. Those of upright batches have angle 0, and corners of NaN."""
+    boxes, corners = side.columns["boxes"], side.columns.get("corners")
+    if corners is not None and not (missing := np.isnan(corners[:, :1])).any():
+        return corners, "xyxyxyxy"
+    rectangles = np.empty((5, len(boxes)))
+    with numpy_ops.quietly():
+        rectangles[:2], rectangles[2:4] = boxes.T[:2] + boxes.T[2:] / 2, boxes.T[2:]
+    rectangles[4] = side.columns.get("angle", 0)
+    if corners is None:
+        return rectangles.T, "obb"
+    return np.where(missing, as_corners(rectangles.T, "obb"), corners), "xyxyxyxy"
+
+
+def record_overlaps(
+    host: HostWorkspace, preds: Rows[HostArray], target: Rows[HostArray], across_classes: bool, name: Namer = by_index
+) -> Overlaps:
+    (first, format1), (second, format2) = record_shapes(preds), record_shapes(target)
+    sides = Rows(preds.starts, {"boxes": first}), Rows(target.starts, {"boxes": second})
+    labels = None if across_classes else (preds.columns["labels"], target.columns["labels"])
+    return rotated_overlaps(host, *sides, (format1, format2), labels=labels, name=name)
+
+
+def box_namer(starts: Integers, name: Callable[[int], str]) -> Callable[[int], str]:
+    """From words for an image to words for a row."""
+
+    def name_box(row: int) -> str:
+        image, place = place_of(row, starts)
+        return f"Box {place} of {name(image)}"
+
+    return name_box
 
 
 def refuse_crossing(xp: ArrayOps[ArrayT], quads: ArrayT, name: Callable[[int], str]) -> None:
@@ -47,42 +100,42 @@ def rotated_overlaps(
     *,
     labels: Labels | None = None,
     name: Namer = by_index,
-) -> Overlaps[HostArray]:
+) -> Overlaps:
     """For [N, K] "boxes" of any format, in float64. Pairs are of any two classes, or with `labels`, of one.
 
     A box with a number that is not finite has area NaN, and is in no pair.
     """
     request = RotatedRequest(ALL_FORMATS.index(formats[0]), ALL_FORMATS.index(formats[1]), True, False, as_area=True)
 
-    def block(first: int, last: int, own_labels: Labels | None) -> Overlaps[HostArray]:
+    def block(first: int, last: int, own_labels: Labels | None) -> Overlaps:
         predicted = _measured(preds, first, last, request.format1, request.quads, partial(name, "preds"))
         true = _measured(target, first, last, request.format2, request.quads, partial(name, "target"))
-        left, right = near_pairs(host, predicted, true, own_labels)
+        left, right = near_pairs(host, predicted.around, true.around, own_labels)
         shared = np.empty(len(left))
         for start in range(0, len(left), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
-            a, b = predicted.columns["given"].take(left[part], 0), true.columns["given"].take(right[part], 0)
+            a, b = predicted.given.take(left[part], 0), true.given.take(right[part], 0)
             shared[part] = host.kernels.rotated_overlaps(a[None], b[None], request)[0, :, 0]
-        return without_empty_pairs(Overlaps(predicted.columns["area"], true.columns["area"], left, right, shared))
+        return without_empty_pairs(Overlaps(predicted.areas, true.areas, left, right, shared))
 
     return in_blocks(block, preds.starts, target.starts, labels, _SHAPES_AT_ONCE)
 
 
+class _Measured(NamedTuple):
+    given: Floats
+    areas: Floats
+    around: PlacedBoxes
+
+
 def _measured(
     side: Rows[HostArray], first: int, last: int, box_format: int, quads: bool, name: Callable[[int], str]
-) -> Rows[HostArray]:
-    """These images' boxes as they were given, their areas, and the upright boxes around them."""
+) -> _Measured:
     starts = side.starts[first : last + 1]
     given = numpy_ops.widest_float(side.columns["boxes"][starts[0] : starts[-1]])
     given = given.reshape(len(given), WIDTHS[box_format])
     with numpy_ops.quietly():
-        *bounds, area = box_around(numpy_ops, split_shapes(numpy_ops, given, box_format, quads))
-        bounds[0] += area * 0  # a NaN meets nothing
-
-    def name_box(row: int) -> str:
-        image, place = place_of(starts[0] + row, side.starts)
-        return f"Box {place} of {name(image)}"
-
+        left, top, right, bottom, area = box_around(numpy_ops, split_shapes(numpy_ops, given, box_format, quads))
+        around = np.stack([left + area * 0, top, right - left, bottom - top])  # a NaN meets nothing
     if box_format == XYXYXYXY and np.isnan(area).any():
-        refuse_crossing(numpy_ops, given, name_box)
-    return Rows(starts - starts[0], {"given": given, "boxes": np.stack(bounds, 1), "area": area})
+        refuse_crossing(numpy_ops, given, box_namer(side.starts - starts[0], name))
+    return _Measured(given, area, PlacedBoxes(around, Rows(starts - starts[0], {}).images))

@@ -11,6 +11,7 @@ from ...kernels.arrays import Floats, HostArray, Integers, Rows, starts_of
 from ...kernels.sweep_spec import BoxSides, Pairs, PlacedBoxes
 from ..limits import MAX_OVERLAPPING_PAIRS
 from .protocols import PROTOCOLS
+from .shape_overlaps import Overlaps, overlap_ratios
 
 _LARGEST_SHARE = 1.5  # no normalised box reaches this far
 
@@ -28,7 +29,7 @@ class Shapes(Protocol):
 
 
 class Scene(NamedTuple):
-    preds: Rows[HostArray]  # labels, and scores unless boxes are to match by IoU
+    preds: Rows[HostArray]  # labels, and scores unless boxes are to match by IoU. Any "turns" order equal scores
     target: Rows[HostArray]  # labels, and any of iscrowd, difficult and area
     shapes: Shapes
     protocol: str
@@ -37,7 +38,7 @@ class Scene(NamedTuple):
 
     def ignored(self) -> HostArray:
         """The targets that need not be found. Each excuses any number of predictions."""
-        crowd = _flags(self.target, "iscrowd")
+        crowd = crowds(self.target)
         return crowd | _flags(self.target, "difficult") if PROTOCOLS[self.protocol].voc_matching else crowd
 
 
@@ -58,7 +59,7 @@ class UprightBoxes:
         true[2:] += rules.added_pixel
         self._preds, self._target, self._true, self._added_pixel = preds, target, true, rules.added_pixel
         self._predicted = np.ascontiguousarray(preds.columns["boxes"].T, np.float64)  # [4, N]
-        self._crowd = _flags(target, "iscrowd") & (not rules.voc_matching)
+        self._crowd = crowds(target) & (not rules.voc_matching)
 
     def _boxes(self, preds: Integers) -> Floats:
         boxes = self._predicted.take(preds, 1)
@@ -111,6 +112,18 @@ class KnownOverlaps:
     def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
         pairs = self._of(preds)
         return pairs.only(pairs.overlaps >= least)
+
+
+def known_overlaps(found: Overlaps, preds: Rows[HostArray], target: Rows[HostArray], protocol: str) -> KnownOverlaps:
+    """A prediction's "area" decides its size range, and has no part in its overlaps."""
+    ratios = overlap_ratios(found, None if PROTOCOLS[protocol].voc_matching else crowds(target))
+    stated = preds.columns.get("area", np.nan)
+    areas = np.where(np.isnan(stated), found.pred_areas, stated)
+    return KnownOverlaps(areas, found.target_areas, Pairs(found.preds, found.targets, ratios))
+
+
+def crowds(target: Rows[HostArray]) -> HostArray:
+    return _flags(target, "iscrowd")
 
 
 def images_of(side: Rows[HostArray], rows: Integers) -> HostArray:

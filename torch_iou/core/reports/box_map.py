@@ -1,4 +1,4 @@
-"""The result of `BoxMAP`."""
+"""The result of `BoxMAP` and `MaskMAP`."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ AT_BEST = ("best_threshold", "precision_at_best", "recall_at_best", "f1_at_best"
 @public()
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxMAPReport(Report):
-    """Box AP. Figures by class are for all sizes and the largest detection cap. Undefined values are NaN."""
+    """AP. Figures by class are for all sizes and the largest detection cap. Undefined values are NaN."""
 
     _plot = "plot_ap"
 

@@ -34,7 +34,7 @@ class Annotations:
     """One side. Its column "labels" holds positions in `labels`, and "places" each row's number in its file."""
 
     source: str
-    format: str  # a text layout, "coco", "results", "voc", "labelme" or "csv"
+    format: str  # a text layout, "coco", "results", "voc", "labelme", "csv" or "dota"
     images: list[Image]
     rows: Rows
     labels: list[Label]
@@ -46,12 +46,15 @@ class Annotations:
     names: dict[int, str] = field(default_factory=dict)  # of the ids in `labels`
     keypoint_numbers: int | None = None  # in each row of poses
     notes: list[str] = field(default_factory=list)
+    class_files: list[str] = field(default_factory=list)  # for each of `labels`, where a file holds one class
+    outlined: bool = False  # its boxes are those around outlines
 
     def refuse(self, bad: Flags, cause: str) -> None:
         """Raise for the first of the `bad` rows, if any."""
         if bad.any():
             row = int(bad.argmax())
             path = self.images[int(np.searchsorted(self.rows.starts, row, "right")) - 1].path or self.source
+            path = self.class_files[self.label_positions[row]] if self.class_files else path
             others = f" ({bad.sum():,} boxes in all)" if bad.sum() > 1 else ""
             raise ValueError(f"{path}, {self.unit} {self.rows.columns['places'][row]}{others}: {cause}.")
 
@@ -109,11 +112,20 @@ def beyond(table: Column, limit: float) -> Flags:
     return np.asarray(~(np.abs(table) <= limit).all(1))
 
 
-def rotated_cause(side: str | None = None) -> str:
+def rotated_cause(side: str | None = None, as_they_are: bool = True) -> str:
+    layout = f" or {option(f'{side}_format', 'polygon')}" if side else ""
+    own = f"To score its own area, pass {option('iou_type', 'obb')}. " if as_they_are else ""
+    return (
+        f"the shape is a rotated box or a quadrilateral. {own}To score the upright box around each, which can overlap "
+        f"far more than the shape does, pass {option('iou_type', 'bbox')}{layout}"
+    )
+
+
+def outline_cause(side: str | None = None) -> str:
     layout = f" or {option(f'{side}_format', 'polygon')}" if side else ""
     return (
-        "the shape is a rotated box or a quadrilateral, and only upright boxes are scored. To score the upright box "
-        f"around each, which can overlap far more than the shape does, pass {option('iou_type', 'bbox')}{layout}"
+        f"the shapes are outlines, with no box. To score them as masks, pass {option('iou_type', 'segm')}. To score "
+        f"the upright box around each, pass {option('iou_type', 'bbox')}{layout}"
     )
 
 

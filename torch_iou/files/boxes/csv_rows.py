@@ -94,7 +94,7 @@ def _check_other_columns(path: Path, table: Columns, wants_scores: bool) -> None
         if _TURNING.fullmatch(plain_heading(heading)) and any(cell.strip("-0.,") for cell in cells):
             raise ValueError(
                 f"{path}: the column {heading!r} belongs to a rotated box or a polygon, and only upright boxes are "
-                "scored. Save the upright box around each, without that column."
+                "read from tables. Save the upright box around each, without that column."
             )
         if wants_scores and any(re.fullmatch(r"0?[.,]\d*[1-9]\d*", cell) for cell in cells):
             raise ValueError(f"{path}: the column {heading!r} could hold the scores. Name it score, or remove it.")

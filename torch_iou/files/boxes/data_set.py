@@ -14,15 +14,18 @@ from ..classes import Classes
 from ..folders import PHOTO_EXTENSIONS, Name, find_files
 from ..options import TEXT_LAYOUTS, option
 from ..photos import photo_size
-from .annotations import Annotations, Image
+from .annotations import Annotations, Image, outline_cause
 from .class_join import join_classes
 from .image_join import find_by_name, join_images
 from .join_checks import Sample, check_box_formats, check_class_ids, check_image_key, check_shared_names
 from .layouts import TextRules
+from .metrics import Sides
 from .reading import own_classes, read_annotations, read_sizes
 from .rows import Rows, moved, relabelled
 from .ultralytics import RUN_JSON, Split, is_data_set, read_split, run_numbering, run_output
 from .units import in_pixels
+
+_SHAPES = {"segm": "the masks", "obb": "the rotated boxes"}
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,12 @@ class DataSet(NamedTuple):
     how: dict[str, str]  # each side's format, and the keys that joined them
     notes: list[str]
     inputs: list[str]
+    iou_type: str = "bbox"
+    sources: tuple[str, str] = ("preds", "target")
+
+    @property
+    def sides(self) -> Sides:
+        return Sides(self.preds, self.target, self.class_names, self.images, self.sources)
 
 
 def read_target(source: Path | list[str], options: FileOptions, other: Path | None) -> Target:
@@ -83,7 +92,9 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     true = target.annotations
     preds, offset = _read_preds(source, target, options, other)
     images = join_images(preds, true, options.image_key)
-    sized, notes = _with_sizes(images.images, options, preds.normalized or true.normalized)
+    sized, notes = _with_sizes(
+        images.images, options, preds.normalized or true.normalized or options.iou_type == "segm"
+    )
     images = images._replace(images=sized)
     classes = join_classes(preds, true, offset)
     own_positions = np.arange(len(true.images))
@@ -100,10 +111,13 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     notes = [
         f"Target: {true.source}, read as {true.format}. Predictions: {preds.source}, read as {preds.format}.",
         f"Images are joined by {images.key}, and classes by {classes.key}{shift}.",
+        *([f"Overlaps are those of {_SHAPES[options.iou_type]}."] if options.iou_type in _SHAPES else []),
         *(images.notes + true.notes + preds.notes + classes.notes),
         *(note for listed in (target.classes, options.pred_classes) if listed for note in listed.notes),
         *notes,
     ]
+    if preds.class_files:  # DOTA's script takes equal scores in the order of its files
+        preds.rows.columns["lines"] = preds.rows.columns["places"]
     guessed, labelled = (
         Rows(side.rows.starts, {key: values for key, values in side.rows.columns.items() if key != "places"})
         for side in (preds, true)
@@ -116,8 +130,14 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
         preds.normalized or true.normalized,
         how,
         notes,
-        [path for side in (preds, true) for path in (side.source, *(image.path for image in side.images)) if path],
+        [path for side in (preds, true) for path in _paths(side) if path],
+        options.iou_type or "bbox",
+        (preds.source, true.source),
     )
+
+
+def _paths(side: Annotations) -> list[str | None]:
+    return [side.source, *side.class_files, *(image.path for image in side.images)]
 
 
 def _read_preds(
@@ -134,6 +154,8 @@ def _read_preds(
     keypoints = declared[0] if declared else 0 if is_outlined else None
     names |= set(options.classes.names if options.classes else ())
     preds = read_annotations(source, TextRules("pred", options.pred_format, names, keypoints, options.iou_type), other)
+    if preds.outlined and not options.iou_type and not options.pred_format:
+        raise ValueError(f"{preds.source}: {outline_cause('pred')}.")
     has_ids = any(isinstance(label, int) for label in preds.labels)
     if offset and preds.labels and not has_ids:
         raise ValueError(f"{preds.source} names its classes, so {option('pred_class_offset')} does not apply.")

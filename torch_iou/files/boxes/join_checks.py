@@ -14,11 +14,13 @@ from .annotations import PIXEL_SIZED, Annotations
 from .class_join import JoinedClasses, join_classes
 from .image_join import JoinedImages, rival_join
 from .metrics import count_found
+from .outlines import image_namer, with_boxes
 from .rows import Column, Rows, between, heads, relabelled
 
 _SAMPLE_IMAGES = 200
 _SAMPLE_ROWS = 300  # of an image
 _SAMPLE_PAIRS = 500_000
+_SAMPLE_MASKS = 1000  # each is decoded, to find its box
 _ENOUGH_TO_JUDGE = 10  # targets
 _FORMAT_IMAGES = 25
 _CLOSE = 0.75  # an IoU that chance rarely reaches
@@ -45,7 +47,11 @@ class Sample(NamedTuple):
         shared = shared[:: max(1, len(shared) // _SAMPLE_IMAGES)]
         sides = (preds.rows, shared), (target.rows, images.of_preds[shared])
         pairs = np.prod([np.minimum(np.diff(rows.starts)[chosen], _SAMPLE_ROWS) for rows, chosen in sides], 0)
-        guessed, true = (heads(rows, chosen[pairs.cumsum() <= _SAMPLE_PAIRS], _SAMPLE_ROWS) for rows, chosen in sides)
+        fits = pairs.cumsum() <= _SAMPLE_PAIRS
+        if any("masks" in rows.columns and not rows.columns["boxes"][:1].any() for rows, _ in sides):
+            sizes = sum(np.minimum(rows.sizes[chosen], _SAMPLE_ROWS) for rows, chosen in sides)
+            fits &= np.cumsum(sizes) <= _SAMPLE_MASKS
+        guessed, true = (_sampled(side, chosen[fits]) for side, (_, chosen) in zip((preds, target), sides, strict=True))
         return cls(preds, target, guessed, true)
 
     def found(self, classes: JoinedClasses | None = None) -> int:
@@ -62,6 +68,11 @@ class Sample(NamedTuple):
             joined = join_classes(replace(self.preds, names=names), self.target, offset)
             return None if joined.unlisted else joined
         return None
+
+
+def _sampled(side: Annotations, images: Column) -> Rows:
+    name = image_namer([side.images[image] for image in images], side.source)
+    return with_boxes(heads(side.rows, images, _SAMPLE_ROWS), name)
 
 
 def _far_more(found: int, than: int) -> bool:

@@ -57,7 +57,7 @@ def read_labelme(source: str, files: Sequence[Entry], iou_type: str | None) -> A
 def _corners(shape: _Shape, iou_type: str | None) -> tuple[float, float, float, float]:
     kind = shape.shape_type or "polygon"
     if kind in _ROTATED and not iou_type:
-        raise ValueError(rotated_cause())
+        raise ValueError(rotated_cause(as_they_are=False))
     if len(shape.points) < 2 or not shape.label.strip() or not math.isfinite(sum(map(sum, shape.points))):
         raise ValueError("it needs a label and at least two finite points")
     if kind == "circle":

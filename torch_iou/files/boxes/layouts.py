@@ -11,6 +11,7 @@ import numpy as np
 from ...kernels.arrays import Floats, Integers, starts_of
 from ..options import option
 from .annotations import PIXEL_SIZED, Annotations, beyond, rotated_cause
+from .outlines import SHAPE_COLUMNS, keep_outlines
 from .rows import Column, Flags
 
 _NORMALIZED = ("yolo", "polygon", "pose", "conf-cxcywh")
@@ -115,7 +116,7 @@ def _recognise(found: Annotations, numbers: Numbers, rules: TextRules) -> str:
             found.refuse(wide, rotated_cause(rules.side))
         if np.abs(corners[:, 0] + corners[:, 2] - corners[:, 1] - corners[:, 3]).max() < _ROUNDING:
             return "polygon"  # opposite sides are equal
-    if rules.keypoint_numbers is None and np.ptp(widths[wide]) <= 1:
+    if rules.keypoint_numbers is None and rules.iou_type not in SHAPE_COLUMNS and np.ptp(widths[wide]) <= 1:
         table = numbers.first(int(widths[wide].min()), wide)
         thirds = table[:, 6 : int(used[wide].min()) if rules.side == "pred" else None : 3]
         if (thirds == 2).any():  # no coordinate, but the mark of a visible point
@@ -198,6 +199,8 @@ def _enclosing(found: Annotations, numbers: Numbers, used: Column, rules: TextRu
     low, high = np.minimum.reduceat(points, firsts), np.maximum.reduceat(points, firsts)
     cause = f"a point lies far outside the image. For poses, pass {option(f'{rules.side}_format', 'pose')}"
     found.refuse(high.max(1) >= PIXEL_SIZED, cause)
+    keep_outlines(found, points, used // 2, rules.iou_type)
+    found.outlined = bool(((used != 4) & (used != 8)).any())  # `_recognise` asks about quadrilaterals
     return np.where(used[:, None] > 4, np.column_stack([(low + high) / 2, high - low]), numbers.first(4))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,18 +13,26 @@ from ...core.backends import BackendName
 from ...core.checks import as_list
 from ...core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
 from ...core.detection.diagnosis import diagnose
+from ...core.detection.masks import coco_overlaps
+from ...core.detection.protocols import PROTOCOLS
+from ...core.detection.rotated import record_overlaps
+from ...core.detection.scenes import Scene, Shapes, known_overlaps
+from ...core.detection.shape_overlaps import Overlaps
 from ...core.limits import MAX_BOX_LABEL
 from ...core.parts import Snapshot
-from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
+from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, divide
 from ...core.reports.box_iou import BoxFigures
 from ...core.workspace import HostWorkspace, array_workspace
 from ...kernels import box_spec, numpy_ops
-from ...kernels.arrays import Floats, HostArray, Integers
+from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ...kernels.box_spec import Boxes, MatchRules
+from .annotations import Image
+from .outlines import image_namer, masks_by_image
 from .rows import Column, Rows, grouped, in_blocks
 
 _ROWS_TO_REPAY_NUMBA = 300_000  # with less work than either, numpy is done before Numba has loaded
 _PAIRS_TO_REPAY_NUMBA = 4_000_000
+_MASKS_TO_REPAY_NUMBA = 20_000
 _BLOCK_ROWS = 1 << 17  # matching copies its rows
 
 
@@ -33,6 +42,16 @@ class Scoring(NamedTuple):
     matching: BoxIoUOptions
     average_precision: BoxMAPOptions
     backend: BackendName
+
+
+class Sides(NamedTuple):
+    """Two joined sides. Masks need their images' sizes, and names for their errors."""
+
+    preds: Rows
+    target: Rows
+    class_names: Sequence[str]
+    images: Sequence[Image] = ()
+    sources: tuple[str, str] = ("preds", "target")
 
 
 class Scores(NamedTuple):
@@ -49,7 +68,7 @@ def load_kernels(scoring: Scoring) -> None:
     starts = np.array([0, 1])
     sides = Rows(starts, columns | {"scores": np.full(1, 1e300)}), Rows(starts, columns)
     score(*sides, ["a"], scoring, True, True)
-    diagnosed(*sides, ["a"], scoring, True)
+    diagnosed(Sides(*sides, ["a"]), scoring, True)
 
 
 def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_pixels: bool, loaded: bool) -> Scores:
@@ -73,23 +92,72 @@ def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_
         sweeper = BoxMAPScorer(replace(scoring.average_precision, class_names=names or None))
         state = Snapshot(np.empty(0), sweeper.parts.joined([records]))
         sweeper.check(state)
-        curves = sweeper.describe(workspace, state, sizes_known=in_pixels)
+        scene = sweeper.scene(state.rows, sweeper.shapes(workspace, state.rows, False))
+        curves = sweeper.summary(workspace, _in_file_order(scene, preds), in_pixels)
     return Scores(scorer.report(workspace, Snapshot(counts)), curves, *map(np.concatenate, zip(*by_image, strict=True)))
 
 
-def diagnosed(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, loaded: bool) -> BoxDiagnosis:
-    """At the thresholds of the precision and recall, and by AP's protocol."""
-    options, scorer = scoring.matching, BoxMAPScorer(replace(scoring.average_precision, class_names=names or None))
-    scene, kernels = (
-        scorer.scene({"preds": preds, "target": target}),
-        _workspace(preds, target, scoring, loaded).kernels,
+def _in_file_order(scene: Scene, preds: Rows) -> Scene:
+    """DOTA's script, as VOC's, takes equal scores in the order of a class's file."""
+    if "lines" not in preds.columns or not PROTOCOLS[scene.protocol].voc_matching:
+        return scene
+    return scene._replace(preds=Rows(preds.starts, scene.preds.columns | {"turns": preds.columns["lines"]}))
+
+
+def score_shapes(data: Sides, scoring: Scoring, in_pixels: bool, loaded: bool) -> Scores:
+    """`score`, for masks and rotated boxes. Both matchings use one set of overlaps."""
+    preds, target, names = data.preds, data.target, data.class_names or None
+    workspace, scorer = (
+        _workspace(preds, target, scoring, loaded),
+        BoxIoUScorer(replace(scoring.matching, class_names=names)),
     )
+    found, counts = _overlaps(workspace, data, scoring.matching.class_agnostic), workspace.new_counts(scorer.parts.size)
+    everything = [np.ones(side.starts[-1], bool) for side in (preds, target)]
+    target_iou = scorer.match_overlaps(workspace, counts, (preds, target), found, everything)
+    counted, curves, kept = np.flatnonzero(~np.isnan(target_iou)), None, preds.sizes
+    sums, totals = (np.bincount(target.images[counted], each, len(kept)) for each in (target_iou[counted], None))
+    if "scores" in preds.columns:
+        kept = np.diff(starts_of(preds.columns["scores"] >= scoring.matching.score_threshold)[preds.starts])
+        sweeper = BoxMAPScorer(replace(scoring.average_precision, class_names=names))
+        shapes = known_overlaps(found, preds, target, sweeper.options.protocol)
+        scene = _in_file_order(sweeper.scene({"preds": preds, "target": target}, shapes), preds)
+        curves = sweeper.summary(workspace, scene, in_pixels)
+    return Scores(scorer.report(workspace, Snapshot(counts)), curves, divide(numpy_ops, sums, totals), totals, kept)
+
+
+def _overlaps(workspace: HostWorkspace, data: Sides, across_classes: bool) -> Overlaps:
+    def name(side: str, image: int) -> str:
+        return image_namer(data.images, data.sources[side == "target"])(image)
+
+    if "corners" in data.target.columns:
+        return record_overlaps(workspace, data.preds, data.target, across_classes, name)
+    labels = None if across_classes else (data.preds.columns["labels"], data.target.columns["labels"])
+    sizes = np.array([image.size or (0, 0) for image in data.images]).reshape(-1, 2)[:, ::-1]
+    sides = masks_by_image(data.preds), masks_by_image(data.target)
+    return coco_overlaps(workspace, *sides, sizes=sizes, labels=labels, name=name)
+
+
+def diagnosed(data: Sides, scoring: Scoring, loaded: bool) -> BoxDiagnosis:
+    """At the thresholds of the precision and recall, and by AP's protocol."""
+    scorer = BoxMAPScorer(replace(scoring.average_precision, class_names=data.class_names or None))
+    rows, workspace = {"preds": data.preds, "target": data.target}, _workspace(data.preds, data.target, scoring, loaded)
+    if "masks" in data.target.columns or "corners" in data.target.columns:
+        shapes: Shapes = known_overlaps(
+            _overlaps(workspace, data, True), data.preds, data.target, scorer.options.protocol
+        )
+    else:
+        shapes = scorer.shapes(workspace, rows, True)
+    options, scene, kernels = scoring.matching, scorer.scene(rows, shapes), workspace.kernels
     return diagnose(kernels, scene, options.score_threshold, as_list(options.iou_thresholds)[0], options.class_agnostic)
 
 
 def _workspace(preds: Rows, target: Rows, scoring: Scoring, loaded: bool) -> HostWorkspace:
     pairs = np.dot(preds.sizes + 1, target.sizes + 1)
     is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
+    if "masks" in preds.columns:
+        is_small &= preds.starts[-1] + target.starts[-1] < _MASKS_TO_REPAY_NUMBA
+    if "masks" in preds.columns or "corners" in preds.columns:
+        is_small &= "numba" not in sys.modules
     return array_workspace("numpy" if scoring.backend == "auto" and is_small else scoring.backend)
 
 

@@ -16,8 +16,10 @@ from ..text import read_bytes, read_json, require_file, some_of
 from .annotations import Annotations, Image
 from .coco import read_coco
 from .csv_rows import read_csv_rows
+from .dota import is_dota, read_dota
 from .labelme import read_labelme
 from .layouts import TextRules
+from .outlines import require_shapes
 from .sizes import sizes_in_json, sizes_in_text
 from .text_rows import is_prose, read_text_rows
 from .ultralytics import Split
@@ -33,6 +35,7 @@ def read_annotations(source: Path | list[str] | Split, rules: TextRules, other: 
     with np.errstate(invalid="ignore", over="ignore"):  # such numbers are refused, with their line
         found = _read(source, rules, other)
         found.check(rules.side == "target")
+    require_shapes(found, rules.iou_type)
     if rules.layout and found.format not in (*TEXT_LAYOUTS, "csv"):
         raise ValueError(f"{option(f'{rules.side}_format')} is for text rows, which {found.source} does not hold.")
     if rules.side == "target" and len(found.rows.columns.pop("scores", ())):
@@ -75,7 +78,9 @@ def _read_files(source: str, files: Sequence[Entry], rules: TextRules) -> Annota
         raise ValueError(f"{source} holds labels of several kinds ({some_of(kinds.values())}). Keep one kind there.")
     if ".xml" in kinds:
         return read_voc(source, files)
-    return read_labelme(source, files, rules.iou_type) if ".json" in kinds else read_text_rows(source, files, rules)
+    if ".json" in kinds:
+        return read_labelme(source, files, rules.iou_type)
+    return (read_dota if is_dota(files, rules.side) else read_text_rows)(source, files, rules)
 
 
 def _read_split(split: Split, rules: TextRules) -> Annotations:
@@ -131,5 +136,5 @@ def read_sizes(path: Path) -> tuple[list[Image], list[str]]:
         return sizes_in_text(path)
     document = read_json(path, MAX_JSON_BYTES)
     if not isinstance(document, dict) or "annotations" in document:
-        return read_coco(path, True).images, []
+        return read_coco(path, True, "bbox").images, []
     return sizes_in_json(path, document), []

@@ -15,7 +15,8 @@ from ...kernels.arrays import HostArray, Integers, starts_of
 Column: TypeAlias = HostArray
 Flags: TypeAlias = NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
-Rows = arrays.Rows[HostArray]  # boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area and difficult
+# boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area, difficult, corners [N, 8] and masks (objects)
+Rows = arrays.Rows[HostArray]
 
 
 def grouped(columns: dict[str, Column], images: Column, num_images: int) -> Rows:
@@ -74,3 +75,7 @@ def stacked(parts: Iterable[dict[str, Column]], **dtypes: DTypeLike) -> dict[str
         for key, values in part.items():
             buffers[key] += np.ascontiguousarray(values, dtypes[key]).data
     return {key: np.frombuffer(buffer, dtypes[key]) for key, buffer in buffers.items()}
+
+
+def objects(values: Sequence[object]) -> Column:
+    return np.fromiter(values, object, len(values))

@@ -27,7 +27,8 @@ from ..report import FilesReport, extended
 from ..workers import alongside
 from .annotations import Size
 from .data_set import DataSet, FileOptions, read_data_set, read_target
-from .metrics import Scoring, diagnosed, load_kernels, score
+from .metrics import Scoring, diagnosed, load_kernels, score, score_shapes
+from .outlines import shown_columns
 from .rows import Column, between
 from .ultralytics import run_output
 
@@ -52,11 +53,12 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
     _data: DataSet
     _scoring: Scoring
     _loaded: bool
+    iou_type: str = "bbox"
 
     @cached_property
     def diagnosis(self) -> BoxDiagnosis:
         """At `score_threshold` and the first of `iou_thresholds`, with images by name."""
-        found = diagnosed(self._data.preds, self._data.target, self._data.class_names, self._scoring, self._loaded)
+        found = diagnosed(self._data.sides, self._scoring, self._loaded)
         return replace(found, _image_names=self.images["image"])
 
     def worst(self, count: int, by: str = "iou") -> list[int]:
@@ -81,10 +83,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
     def boxes(self, row: int) -> tuple[dict[str, Column], dict[str, Column], Size | None]:
         """The predicted and true xywh boxes of a row of `images`, and its width and height if they are known."""
         row = range(len(self._data.images))[row]
-        preds, target = (
-            {key: values.view(bool) if key in ("iscrowd", "difficult") else values for key, values in columns.items()}
-            for columns in (between(side, row, row + 1).columns for side in (self._data.preds, self._data.target))
-        )
+        preds, target = (shown_columns(between(side, row, row + 1)) for side in (self._data.preds, self._data.target))
         return preds, target, self._data.images[row].size
 
     def photo(self, row: int) -> str | None:
@@ -139,7 +138,7 @@ def score_boxes(
     protocol: ProtocolName = "coco",
     backend: BackendName = "auto",
 ) -> BoxFilesReport:
-    """Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s."""
+    """Score text, COCO JSON, VOC XML, labelme JSON, CSV or DOTA's files, in any mix, as `torch-iou box` does."""
     with options_as_flags():
         matching = BoxIoUOptions(
             iou_thresholds=iou_thresholds, score_threshold=score_threshold, class_agnostic=class_agnostic
@@ -184,18 +183,21 @@ def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
     protocol, sizes_advice = scoring.average_precision.protocol, f"Pass {option('images')} or {option('image_sizes')}."
     if protocol != "coco" and "scores" not in data.preds.columns and data.preds.starts[-1]:
         raise ValueError(f"{option('protocol', protocol)} is a way to measure AP, but the predictions have no scores.")
-    if PROTOCOLS[protocol].added_pixel and data.normalized:
+    if PROTOCOLS[protocol].added_pixel and data.normalized and data.iou_type == "bbox":
         raise ValueError(
             f"{option('protocol', protocol)} adds a pixel to each box, but sizes are unknown. {sizes_advice}"
         )
-    scores = score(data.preds, data.target, data.class_names, scoring, not data.normalized, loaded)
+    if data.iou_type == "bbox":
+        scores = score(data.preds, data.target, data.class_names, scoring, not data.normalized, loaded)
+    else:
+        scores = score_shapes(data.sides, scoring, not data.normalized, loaded)
     curves, remarks = scores.average_precision, [f"Scored {counted(len(data.images), 'image')}.", *data.notes]
     if difficult := int(np.sum(data.target.columns.get("difficult", 0))):
         marked = f"{counted(difficult, 'object')} marked difficult"
         if PROTOCOLS[protocol].voc_matching:
             remarks.append(f"Ignored by AP and the diagnosis, but counted in the other figures: {marked}.")
         else:
-            remarks.append(f"Counted like the others: {marked}. VOC's protocols ignore such objects.")
+            remarks.append(f"Counted like the others: {marked}. The protocols of VOC and DOTA ignore such objects.")
     if curves is None:
         remarks.append("The predictions have no scores, so all of them count, and there is no AP.")
     elif data.normalized:
@@ -215,6 +217,7 @@ def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
         mean_ap=curves.mean_ap if curves else None,
         stats=curves.stats if curves else None,
         normalized=data.normalized,
+        iou_type=data.iou_type,
         _inputs=data.inputs,
         _data=data,
         _scoring=scoring,

@@ -9,7 +9,7 @@ from .overlaps import box_overlaps
 from .pairs import box_pairs, take_in_turn
 from .pixels import count_pixels
 from .rle import decode_rles, draw_polygons, paint_runs, run_overlaps, unwrap_rles
-from .rotated import meeting_pairs, rotated_overlaps
+from .rotated import rotated_overlaps
 from .sharing import add_counts
 from .sweep import sweep_detections
 
@@ -25,7 +25,6 @@ __all__ = [
     "mask_overlaps",
     "match_aligned",
     "match_boxes",
-    "meeting_pairs",
     "paint_runs",
     "rotated_overlaps",
     "run_overlaps",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import rotated
-from ..arrays import HostArray, Integers, Rows
+from ..arrays import HostArray
 from ..rotated import (
     boxes_meet,
     finish,
@@ -161,32 +161,4 @@ def _find_near(box: Any, table: HostArray, row: HostArray, near: HostArray) -> i
         count += found
         if 3 * count > len(row):
             break
-    return count
-
-
-def meeting_pairs(first: Rows[HostArray], second: Rows[HostArray]) -> tuple[Integers, Integers]:
-    sides = first.starts, first.columns["boxes"], second.starts, np.ascontiguousarray(second.columns["boxes"].T)
-    pairs = np.empty((2, 4 * len(sides[1])), np.int64)
-    if (count := _list_pairs(*sides, pairs)) > pairs.shape[1]:
-        _list_pairs(*sides, pairs := np.empty((2, count), np.int64))
-    return pairs[0, :count], pairs[1, :count]
-
-
-@kernel
-def _list_pairs(starts1: Integers, boxes: HostArray, starts2: Integers, table: HostArray, pairs: Integers) -> int:
-    """Return their number, and write as many as fit."""
-    count = 0
-    for image in range(len(starts1) - 1):
-        stop = starts2[image + 1]
-        for index in range(starts1[image], starts1[image + 1]):
-            box = boxes[index, 0], boxes[index, 1], boxes[index, 2], boxes[index, 3]
-            for x in range(starts2[image], stop, LANES):
-                other = load(table, (0, x)), load(table, (1, x)), load(table, (2, x)), load(table, (3, x))
-                meet = boxes_meet(box, other)  # type: ignore[arg-type]
-                bits = simd.lane_bits(meet) & np.uint64((1 << min(LANES, stop - x)) - 1)
-                while bits:
-                    if count < pairs.shape[1]:
-                        pairs[0, count], pairs[1, count] = index, x + lowest_bit(bits)
-                    count += 1
-                    bits &= bits - np.uint64(1)
     return count

@@ -45,7 +45,7 @@ def match_boxes(
     in_crowd = xp.zeros_like(pred_iou)
     for crowd, pred in _pairs(xp, crowds, predicted, rules.class_agnostic):
         xp.maximum_at(in_crowd, pred, share_inside(xp, pick(predicted.box, pred), pick(crowds.box, crowd)))
-    _tally(xp, counts, rules, (true.labels, target_iou), (predicted.labels, pred_iou, in_crowd))
+    tally(xp, counts, rules, (true.labels, target_iou), (predicted.labels, pred_iou, in_crowd))
 
 
 def match_aligned(
@@ -63,7 +63,7 @@ def match_aligned(
     overlap = xp.where(sound_preds & sound_targets & (overlap > 0), overlap, 0.0)
     zeros = xp.zeros_like(overlap)
     true = zeros[sound_targets] - 1, overlap[sound_targets]
-    _tally(xp, counts, rules, true, (zeros[sound_preds] - 1, overlap[sound_preds], zeros[sound_preds]))
+    tally(xp, counts, rules, true, (zeros[sound_preds] - 1, overlap[sound_preds], zeros[sound_preds]))
 
 
 def _in_floats(xp: ArrayOps[ArrayT], side: Boxes[ArrayT]) -> Boxes[ArrayT]:
@@ -126,7 +126,7 @@ def _free_in_turn(targets: ArrayT, preds: ArrayT) -> Iterator[int]:
                 yield turn
 
 
-def _tally(
+def tally(
     xp: ArrayOps[ArrayT],
     counts: ArrayT,
     rules: MatchRules[ArrayT],

@@ -1,12 +1,9 @@
-"""Overlaps of rotated shapes by broadcasting, and the pairs of boxes that meet."""
+"""Overlaps of rotated shapes by broadcasting."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from .. import numpy_ops
 from ..api import ArrayOps
-from ..arrays import ArrayT, HostArray, Integers, Rows
+from ..arrays import ArrayT
 from ..axes import blocks
 from ..geometry import Box
 from ..rotated import (
@@ -21,7 +18,6 @@ from ..rotated import (
     rectangles_share,
 )
 from ..shape_spec import WIDTHS, XYXYXYXY, RotatedRequest, rounding_noise
-from .matching import image_pairs
 
 _SHEAR = 389 / 1024
 
@@ -75,12 +71,3 @@ def rotated_overlaps(xp: ArrayOps[ArrayT], boxes1: ArrayT, boxes2: ArrayT, reque
         block[meet] = _overlap(xp, a, b, request)
         result[batch, rows, columns] = block
     return result
-
-
-def meeting_pairs(first: Rows[HostArray], second: Rows[HostArray]) -> tuple[Integers, Integers]:
-    found = [np.empty((2, 0), np.int64)]
-    for left, right in image_pairs(numpy_ops, first.images, second.images):
-        a, b = (tuple(side.columns["boxes"][index].T) for side, index in ((first, left), (second, right)))
-        found.append(np.stack([left, right]).compress(boxes_meet(a, b), 1))
-    left, right = np.concatenate(found, 1)
-    return left, right
