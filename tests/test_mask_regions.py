@@ -93,7 +93,7 @@ def test_an_nnunet_results_folder(files, home):
     nibabel = pytest.importorskip("nibabel")
     sides = {"pred": "results/fold_0/validation", "target": "data/gt_segmentations"}
     files({f"{home}/dataset.json": DATASET, f"{sides['pred']}/summary.json": "{}", f"{sides['target']}/.keep": ""})
-    preds, target = PREDS.reshape(3, 4, 5, 30), np.where(PREDS == 1, 4, TARGET).reshape(3, 4, 5, 30)
+    preds, target = PREDS.reshape(3, 2, 10, 30), np.where(PREDS == 1, 4, TARGET).reshape(3, 2, 10, 30)
     for folder, volumes in zip(sides.values(), (preds, target), strict=True):
         for row, volume in enumerate(volumes):
             nibabel.save(nibabel.Nifti1Image(volume, np.eye(4)), f"{folder}/case_{row}.nii.gz")

@@ -12,6 +12,8 @@ import pytest
 import torch
 
 import torch_iou
+from torch_iou.core import presets
+from torch_iou.core.presets import load_preset
 
 from .support.command import run
 from .support.snippets import run_snippets
@@ -94,7 +96,9 @@ def assert_opens_and_goes_on(metric, name, path):
 
 @pytest.mark.parametrize("form", ["npz", "pickle"])
 @pytest.mark.parametrize("name", [name for name in METRICS if "figures" in METRICS[name]])
-def test_metrics(name, form, tmp_path):
+def test_metrics(name, form, tmp_path, monkeypatch):
+    if form == "pickle":  # it keeps its own options, and presets had no groups
+        monkeypatch.setattr(presets, "load_preset", lambda key: dataclasses.replace(load_preset(key), groups={}))
     metric, arguments, options = opened(name, form), METRICS[name]["arguments"], METRICS[name]["options"]
     assert type(metric) is type(new(name)) and metric.options == new(name).options
     assert {key: metric.options[key] for key in options} == options

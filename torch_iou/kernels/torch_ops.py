@@ -109,6 +109,8 @@ def repeat(values: Tensor, times: Tensor) -> Tensor:
 
 def take(values: Tensor, index: HostArray, axis: int) -> Tensor:
     signed = values.view(_SIGNED_TWINS.get(values.dtype, values.dtype))  # torch cannot index the wide unsigned types
+    if not values.is_cpu:
+        return signed.index_select(axis, from_host(index, values)).view(values.dtype)
     return signed[(slice(None),) * axis + (from_host(index, values),)].view(values.dtype)
 
 

@@ -36,5 +36,5 @@ def image_rows(workspace: Workspace[ArrayT], rows: Sequence[ArrayT]) -> dict[str
 
 def class_counts(workspace: Workspace[ArrayT], rows: ArrayT, classes: int) -> tuple[ArrayT, ArrayT, ArrayT]:
     """Right, own and given pixels, from the last axis."""
-    wide = workspace.xp.as_int64(rows)
+    wide = workspace.xp.as_int64(workspace.xp.contiguous(rows))  # one layout, so that means round alike in any order
     return wide[..., :classes], wide[..., classes : 2 * classes], wide[..., 2 * classes : 3 * classes]

@@ -170,7 +170,9 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
     def _of_images(self, workspace: Workspace[ArrayT], rows: ArrayT, grouped: bool) -> ImageFigures[ArrayT]:
         figures = self.figures(workspace, rows)
         if grouped:
-            figures = self.groups.figures(figures, workspace.xp.as_int64(rows[:, 3 * len(self.names) :]))
+            figures = self.groups.figures(
+                figures, workspace.xp.as_int64(workspace.xp.contiguous(rows[:, 3 * len(self.names) :]))
+            )
         return ImageFigures(figures, self.options.empty)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
@@ -257,5 +259,9 @@ def bad_sides(counts: HostArray, matrix: HostArray) -> list[tuple[str, BadValues
 def _constants(options: SegmentationOptions, groups: GroupRules, workspace: Workspace[ArrayT]) -> _Constants[ArrayT]:
     labels = one_hot.label_rules(options.labels) if options.one_hot else options.labels
     preds, target = (Lookup(workspace.constant(side.table), *side[1:]) for side in labels.lookups())
-    in_means, members = options.in_means(), groups.table[: None if options.per_image else 0]
-    return _Constants(LabelTables(preds, target, options.num_classes), *map(workspace.constant, (in_means, members)))
+    in_means = workspace.constant(options.in_means())
+    is_grouped = options.per_image and options.members
+    members = (
+        workspace.constant(groups.table) if is_grouped else workspace.xp.zeros((0, len(in_means)), "bool", in_means)
+    )
+    return _Constants(LabelTables(preds, target, options.num_classes), in_means, members)
