@@ -75,6 +75,17 @@ def test_every_kernel_runs_and_equals_numpy(card):
     assert set(card.launch_counts) == {value.__name__ for value in values if isinstance(value, launching.Kernel)}
 
 
+def test_images_in_several_copies_and_launches(card, monkeypatch):
+    from torch_iou.kernels.triton_backend import images
+
+    monkeypatch.setattr(images, "_PIXELS_PER_COPY", 1)
+    monkeypatch.setattr(images, "_MOST_SLOTS", 600)  # two images of four copies
+    target = TARGET.repeat(2, 1, 1)[:3] % 5
+    job = segment(target.roll(5), target, 5, per_image=True, groups={"low": [0, 1]})
+    np.testing.assert_equal(scored(job, "triton"), scored(job, "numpy"))
+    assert card.launch_counts["_sum_images"] == 2
+
+
 @needs_shared
 def test_real_data_equals_numpy(card):
     masks = SegmentationMIoU, {"num_classes": 11, "ignore_index": 11}, real_data.camvid_masks(4)

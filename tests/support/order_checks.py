@@ -37,6 +37,7 @@ def check_order_in_validate(rank, folder):
         prepared(DataLoader(DATASET, batch_sampler=Shuffling(range(11), 2, False))),
         prepared(DataLoader(Stream(DATASET), 2), dispatch_batches=False),
         prepared(DataLoader(Stream(DATASET), 2)),
+        prepared(DataLoader(DATASET, 2), dispatch_batches=True),
         prepared(DataLoader(DATASET, 6), dispatch_batches=True, split_batches=True),
     ):
         report = validate(Passthrough(), loader, SegmentationMIoU(3, **OPTIONS), progress=False)

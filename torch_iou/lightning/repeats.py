@@ -14,7 +14,7 @@ from ..sampling.shares import (
     Batches,
     Share,
     as_indices,
-    is_sequential,
+    is_repeatable,
     is_steerable,
     is_stock,
     listed_batches,
@@ -91,7 +91,7 @@ class SkipRepeats(Callback):
     def _pin(self, loader: Any, steps: float) -> list[Any]:
         """The batches that the loader is about to give."""
         source, batches = listed_batches(loader, None if math.isinf(steps) else int(steps))
-        if batches is not None and is_steerable(source) and not is_sequential(loader):
+        if batches is not None and is_steerable(source) and not is_repeatable(loader):
             self._steer(source, batches)
         return batches or []
 

@@ -63,8 +63,8 @@ def exact_epoch(loader: Any, stack: ExitStack, with_indices: bool) -> Epoch:
     elif is_prepared:
         own, spare = _dealt(inner, outer)
     else:
-        source, batches = listed_batches(loader if with_indices else None)
-        if batches is not None and is_steerable(source):  # it may not give the same order twice
+        source, batches = listed_batches(loader, _length(loader) or None) if with_indices else (None, None)
+        if source is not None and batches and is_steerable(source):  # it may not give the same order twice
             stack.enter_context(yielding(source, batches))
         return Epoch(_marked(loader, math.inf, batches or []), _length(loader))
     if is_prepared and not own + spare and _length(loader.dataset):
@@ -136,8 +136,9 @@ def _dispatched(loader: Any) -> Iterator[Marked]:
 def _total_batch_size(loader: Any) -> int | None:
     """None unless the samples come in their own order, in batches of one size."""
     base = getattr(loader, "base_dataloader", loader)
-    is_ordered = is_sequential(base) or isinstance(base.dataset, IterableDataset)
-    return loader.total_batch_size if is_ordered and base.batch_size else None
+    if not (is_sequential(base) or (isinstance(base.dataset, IterableDataset) and base.batch_size)):
+        return None
+    return int(base.batch_sampler.batch_size * (1 if loader.split_batches else loader.state.num_processes))
 
 
 def _streamed(loader: Any) -> Iterator[Marked]:

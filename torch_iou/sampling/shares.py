@@ -129,6 +129,13 @@ def is_sequential(loader: object) -> bool:
     return is_stock(batch_sampler) and type(getattr(batch_sampler, "sampler", None)) is SequentialSampler
 
 
+def is_repeatable(loader: object) -> bool:
+    """Whether it gives the same batches each time within an epoch."""
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    draw = getattr(type(getattr(batch_sampler, "sampler", None)), "__iter__", None)
+    return is_stock(batch_sampler) and draw in (SequentialSampler.__iter__, DistributedSampler.__iter__)
+
+
 def is_stock(batch_sampler: object) -> bool:
     return getattr(type(batch_sampler), "__iter__", None) is BatchSampler.__iter__
 

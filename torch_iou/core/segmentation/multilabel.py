@@ -180,10 +180,10 @@ def _with_channels(options: MultilabelOptions, preds: Shape, dtype: object, targ
 
 def _mask_shape(mask: Shape, target: Shape) -> Shape:
     """A mask without the channel axis serves every channel."""
-    shape = (*mask, 1) if len(mask) == 2 and target[2:] == (1,) and mask[1] == target[1] else tuple(mask)
+    shape = (*mask, 1) if target[2:] == (1,) and mask in (target[:1], target[:2]) else tuple(mask)
     if len(shape) == len(target) - 1:
         shape = (shape[0], 1, *shape[1:])
-    if len(shape) > len(target) or any(
+    if not 1 < len(shape) <= len(target) or any(
         size not in (1, full) for size, full in zip(shape[::-1], target[::-1], strict=False)
     ):
         raise ValueError(f"mask has shape {list(mask)}, but target has shape {list(target)}.")

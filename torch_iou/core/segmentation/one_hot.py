@@ -47,12 +47,13 @@ def check_values(matrix: HostArray) -> None:
 
 
 def label_rules(labels: LabelRules) -> LabelRules:
-    """For what `as_labels` gives, in which negative values are the kernels' own."""
+    """For what `as_labels` gives, in which a few negative values are the kernels' own."""
+    own = range(NOT_BINARY, 0)
     target_map, pred_map = (
-        table and {channel: code for channel, code in table.items() if channel >= 0}
+        table and {channel: code for channel, code in table.items() if channel not in own}
         for table in (labels.target_map, labels.pred_map)
     )
-    ignored = (NO_CHANNEL, *(value for value in labels.ignored if value >= 0))
+    ignored = (NO_CHANNEL, *(value for value in labels.ignored if value not in own))
     return replace(labels, ignored=ignored, target_map=target_map, pred_map=pred_map)
 
 
