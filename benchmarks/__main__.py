@@ -15,13 +15,21 @@ from pathlib import Path
 
 import torch
 
-from . import boxes, commands, gpu, label_maps, loops, regions, scores
+from . import boxes, commands, diagnosis, gpu, label_maps, loops, regions, scores, shapes
 from .inputs import mask_source
 from .publish import RESULTS, duration, publish
 from .timing import measure, verdicts
 
-GROUPS = {"Label maps": label_maps, "Scores": scores, "Boxes": boxes, "Loops": loops, "Processes": commands}
-GROUPS["Images, groups, channels and boundaries"] = regions
+GROUPS = {
+    "Label maps": label_maps,
+    "Scores": scores,
+    "Images, groups, channels and boundaries": regions,
+    "Boxes": boxes,
+    "Diagnosis": diagnosis,
+    "Masks and rotated boxes": shapes,
+    "Loops": loops,
+    "Processes": commands,
+}
 PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", "hotcoco", "opencv-python-headless"]
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
 PACKAGES += ["monai"]
@@ -31,6 +39,7 @@ _SUBJECTS = (
     " per_image multilabel"
 )
 TEST_FILES = [f"tests/test_{name}.py" for name in _SUBJECTS.split()]
+TEST_FILES += ["tests/test_mask_overlaps.py", "tests/test_rotated_overlaps.py"]
 
 
 def machine(device):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from .old_pickles import register_old_modules
 
 if TYPE_CHECKING:
-    from .core.reports import BoxClassScores, BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .core.reports import BoxClassScores, BoxDiagnosis, BoxIoUReport, BoxMAPReport, SegmentationReport
     from .core.reports.segmentation import GroupScores, MultilabelReport, PerImageScores
     from .files.boxes.scoring import score_boxes
     from .files.masks.scoring import score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
-    from .metrics.functional import box_iou
+    from .metrics.functional import box_iou, mask_iou
     from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
     from .sampling import EvalSampler
 
@@ -23,6 +23,7 @@ register_old_modules()
 
 __all__ = [
     "BoxClassScores",
+    "BoxDiagnosis",
     "BoxIoU",
     "BoxIoUReport",
     "BoxMAP",
@@ -35,6 +36,7 @@ __all__ = [
     "SegmentationMIoU",
     "SegmentationReport",
     "box_iou",
+    "mask_iou",
     "score_boxes",
     "score_masks",
     "validate",
@@ -42,6 +44,7 @@ __all__ = [
 
 _HOMES = {
     "BoxClassScores": "core.reports",
+    "BoxDiagnosis": "core.reports",
     "BoxIoU": "metrics.boxes",
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",
@@ -54,6 +57,7 @@ _HOMES = {
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
     "box_iou": "metrics.functional",
+    "mask_iou": "metrics.functional",
     "score_boxes": "files.boxes.scoring",
     "score_masks": "files.masks.scoring",
     "validate": "loop",

@@ -2,20 +2,34 @@
 
 from .aligned import match_aligned
 from .images import count_images
+from .masks import mask_overlaps
 from .matching import match_boxes
 from .one_hot import hot_channels
 from .overlaps import box_overlaps
+from .pairs import box_pairs, take_in_turn
 from .pixels import count_pixels
+from .rle import decode_rles, draw_polygons, paint_runs, run_overlaps, unwrap_rles
+from .rotated import meeting_pairs, rotated_overlaps
 from .sharing import add_counts
 from .sweep import sweep_detections
 
 __all__ = [
     "add_counts",
     "box_overlaps",
+    "box_pairs",
     "count_images",
     "count_pixels",
+    "decode_rles",
+    "draw_polygons",
     "hot_channels",
+    "mask_overlaps",
     "match_aligned",
     "match_boxes",
+    "meeting_pairs",
+    "paint_runs",
+    "rotated_overlaps",
+    "run_overlaps",
     "sweep_detections",
+    "take_in_turn",
+    "unwrap_rles",
 ]
