@@ -212,7 +212,7 @@ def _zeros(*shape, dtype=torch.int64):
     [
         ((_zeros(1, 3, 2), _zeros(1, 2, 3)), "sizes differ.*resize"),
         ((_zeros(1, 4, 4), _zeros(2, 4, 4)), "batch sizes differ"),
-        ((_zeros(2, 3, 4, 4), _zeros(2, 3, 4, 4)), "one-hot.*argmax"),
+        ((_zeros(2, 3, 4, 4), _zeros(2, 3, 4, 4)), "one-hot.*one_hot=True"),
         ((_zeros(2, 4, 4, 3), _zeros(2, 4, 4, 3)), "one_hot=False"),
         ((_zeros(2, 3, 4, 4), _zeros(2, 4, 4)), "must be floats"),
         ((_zeros(2, 4, 4, 4).float(), _zeros(2, 4, 4)), "4 channels.*num_classes is 3"),

@@ -158,7 +158,7 @@ def test_a_list_of_images_of_different_sizes(place):
         (torch.zeros(1, 2, 4, 4), (1, 4, 4), {"threshold": 0.5}, "one score a pixel"),
         (torch.zeros(1, 4, 4).long(), (1, 4, 4), {"threshold": 0.5}, "threshold needs float"),
         (torch.zeros(1, 4, 4).long(), (1, 8, 8), {"resize": "bilinear"}, "resize='nearest'"),
-        (torch.zeros(1, 2, 3, 3, 3), (1, 6, 6, 6), {"resize": "bilinear"}, "for images"),
+        (torch.zeros(1, 2, 3), (1, 6), {"resize": "bilinear"}, "for images"),
         (torch.zeros(1, 2, 0, 3), (1, 6, 6), {"resize": "nearest"}, "empty"),
     ],
 )
