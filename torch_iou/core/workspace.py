@@ -39,7 +39,7 @@ class Workspace(ABC, Generic[ArrayT]):
 
     @abstractmethod
     def join(self, values: Sequence[object]) -> ArrayT:
-        """End to end, in a dtype that rounds none of them."""
+        """End to end, in a dtype that rounds none of them. One value alone need not be copied."""
 
     @abstractmethod
     def new_counts(self, size: int, lasting: bool, copies: int = MOST_COPIES) -> ArrayT:

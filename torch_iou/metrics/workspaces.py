@@ -47,7 +47,9 @@ def _joined_by_torch(values: Sequence[object]) -> Tensor | None:
     """None unless these are tensors on one device, and joining them rounds no wider values to half floats."""
     if not isinstance(values[0], Tensor):
         return None
-    tensors = cast(list[Tensor], list(values))
+    if len(values) == 1:
+        return values[0]
+    tensors = cast("list[Tensor]", list(values))
     try:
         joined = torch.cat(tensors)
     except (TypeError, RuntimeError):

@@ -17,14 +17,27 @@ _CODES = ir.VectorType(INT32, BLOCK)
 
 @intrinsic
 def run_ends(typing: Any, array: Any, start: Any) -> Any:
-    """Where an element differs from the next. The last bit is clear."""
+    """Where an element differs from the next. The last bit means nothing."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         if array == types.none:
             return INT64(0)
-        block = Row(context, builder, signature.args, values).read(BLOCK)
-        following = builder.shuffle_vector(block, block, _CODES([*range(1, BLOCK), BLOCK - 1]))
-        return builder.bitcast(builder.icmp_unsigned("!=", block, following), INT64)
+        row, result = Row(context, builder, signature.args, values), cgutils.alloca_once(builder, INT64)
+        # For 64-bit labels, a second load costs less than shifting the first.
+        reloads = row.is_whole(BLOCK + 1) if row.itemsize == 8 else cgutils.false_bit
+        with builder.if_else(reloads) as (by_loading, by_shifting):
+            with by_loading:
+                same, part = INT64(0), ir.VectorType(row.element, 16)
+                for first in range(0, BLOCK, 16):
+                    pair = (builder.load(row.whole(part, skip), align=1) for skip in (first, first + 1))
+                    bits = builder.bitcast(builder.icmp_unsigned("==", *pair), ir.IntType(16))
+                    same = builder.or_(same, builder.shl(builder.zext(bits, INT64), INT64(first)))
+                builder.store(builder.not_(same), result)
+            with by_shifting:
+                block = row.read(BLOCK)
+                following = builder.shuffle_vector(block, block, _CODES([*range(1, BLOCK), BLOCK - 1]))
+                builder.store(builder.bitcast(builder.icmp_unsigned("!=", block, following), INT64), result)
+        return builder.load(result)
 
     return types.uint64(array, start), lower
 

@@ -67,14 +67,14 @@ class Row:
         is_dense = array_type.layout == "C"
         self.stride = INT64(self.itemsize) if is_dense else cgutils.unpack_tuple(builder, array.strides)[-1]
 
-    def whole(self, shape: Any) -> Any:
+    def whole(self, shape: Any, skip: int = 0) -> Any:
         """A pointer to a vector, for elements that lie side by side."""
-        return self.builder.bitcast(self.start, shape.as_pointer())
+        return self.builder.bitcast(self.builder.gep(self.start, [INT64(skip)]), shape.as_pointer())
 
     def read(self, lanes: int) -> Any:
         builder, shape = self.builder, ir.VectorType(self.element, lanes)
         result, pieces = cgutils.alloca_once(builder, shape), cgutils.alloca_once(builder, shape)
-        with builder.if_else(self._is_whole(lanes), likely=True) as (whole, piecemeal):
+        with builder.if_else(self.is_whole(lanes), likely=True) as (whole, piecemeal):
             with whole:
                 builder.store(builder.load(self.whole(shape), align=1), result)
             with piecemeal:
@@ -96,14 +96,14 @@ class Row:
     def write(self, vector: Any) -> None:
         builder = self.builder
         pieces = cgutils.alloca_once(builder, vector.type)
-        with builder.if_else(self._is_whole(vector.type.count), likely=True) as (whole, piecemeal):
+        with builder.if_else(self.is_whole(vector.type.count), likely=True) as (whole, piecemeal):
             with whole:
                 builder.store(vector, self.whole(vector.type), align=1)
             with piecemeal:
                 builder.store(vector, pieces)
                 self._copy(pieces, vector.type.count, into_array=True)
 
-    def _is_whole(self, lanes: int) -> Any:
+    def is_whole(self, lanes: int) -> Any:
         dense = self.builder.icmp_signed("==", self.stride, INT64(self.itemsize))
         return self.builder.and_(dense, self.builder.icmp_signed(">=", self.left, INT64(lanes)))
 
