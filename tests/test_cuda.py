@@ -71,7 +71,7 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             fake_cuda.launches.clear()
             assert metric(*batch).is_cuda
             most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
-            most = {"by image": 9, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
+            most = {"by image": 11, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
             assert 3 <= len(fake_cuda.launches) <= most
 
 

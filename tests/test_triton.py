@@ -89,11 +89,30 @@ def test_images_in_several_copies_and_launches(card, monkeypatch):
     from torch_iou.kernels.triton_backend import images
 
     monkeypatch.setattr(images, "_PIXELS_PER_COPY", 1)
-    monkeypatch.setattr(images, "_MOST_SLOTS", 600)  # two images of four copies
+    monkeypatch.setattr(images, "_MOST_SLOTS", 300)  # two images of two copies
     target = TARGET.repeat(2, 1, 1)[:3] % 5
     job = segment(target.roll(5), target, 5, per_image=True, groups={"low": [0, 1]})
     np.testing.assert_equal(scored(job, "triton"), scored(job, "numpy"))
     assert card.launch_counts["_sum_images"] == 2
+
+
+@pytest.mark.parametrize("launched", [False, True])
+def test_counts_and_rows_stay_together_when_interrupted(card, monkeypatch, launched):
+    metric, add_counts = (
+        SegmentationMIoU(19, ignore_index=255, per_image=True, backend="triton"),
+        triton_backend.add_counts,
+    )
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(triton_backend, "add_counts", add_counts)
+        if launched:
+            add_counts(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(triton_backend, "add_counts", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        metric.update(TARGET, TARGET)
+    assert metric.report().support.sum() == metric.report().per_image.support.sum() == (TARGET != 255).sum()
 
 
 @needs_shared

@@ -38,17 +38,23 @@ class State:
         self._batches.append((workspace, batch))
 
     def commit(self, workspace: Workspace[ArrayT], own: ArrayT, batch: Mapping[str, Rows[ArrayT]]) -> None:
-        """Add a batch's own counts and append its rows. On the host it is one call, which no signal can part."""
-        counts = self.counts(workspace)
-        if isinstance(own, np.ndarray) and self._parts.size:
-            maxed = self._parts.maxed
-            own[:maxed] = np.maximum(own[:maxed] - counts[:maxed], 0)  # the rise of each maximum
-            rows = {name: without_padding(each) for name, each in batch.items()}
-            list(map(operator.call, (counts.__iadd__, self._batches.append), (own, (workspace, rows))))  # type: ignore[arg-type]
-            return
-        if self._parts.size:
-            workspace.kernels.add_counts(counts, own, self._parts.maxed)
-        self.append(workspace, batch)
+        """Add a batch's own counts and append its rows: both or neither, even if a signal comes between them."""
+        counts, maxed, before = self.counts(workspace), self._parts.maxed, len(self._batches)
+        if not self._parts.size:
+            self.append(workspace, batch)
+        elif workspace.shortcuts is None:
+            counts, own = counts if counts.ndim == 1 else counts[0], fold_copies(workspace.xp, own, maxed)
+            own[:maxed] = workspace.xp.maximum(own[:maxed] - counts[:maxed], 0)  # the rise of each maximum
+            steps = counts.__iadd__, self._batches.append
+            list(map(operator.call, steps, (own, (workspace, batch))))  # type: ignore[arg-type]  # no Python between
+        else:
+            try:
+                workspace.kernels.add_counts(counts, own, maxed)
+                self._batches.append((workspace, batch))
+            except BaseException:
+                workspace.kernels.add_counts(counts, own, maxed)  # Triton's clears `own`, so nothing is added twice
+                self._batches[before:] = [(workspace, batch)]
+                raise
 
     def reset(self) -> None:
         self._batches = []

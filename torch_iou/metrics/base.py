@@ -128,8 +128,8 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
             score = _as_tensor(self._add_and_score(self._state, workspace, batch), device)
         elif not self._scorer.parts.appended:
             self._scorer.add(workspace, self._state.counts(workspace), *batch)
-        elif workspace.host is workspace and self._scorer.parts.size:
-            own = workspace.new_counts(self._scorer.parts.size, lasting=False)
+        elif self._scorer.parts.size:
+            own = workspace.new_counts(self._scorer.parts.size, lasting=False, copies=1)
             self._state.commit(workspace, own, self._add(workspace, own, batch))
         elif rows := self._add(workspace, self._state.counts(workspace), batch):
             self._state.append(workspace, rows)
@@ -169,16 +169,16 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         scorer, parts = self._scorer, self._scorer.parts
         counts, own = state.counts(workspace), workspace.new_counts(parts.size, lasting=False)
         rows = self._add(workspace, own, batch)
-        if scorer.options.headline == "mean_iou":
-            with suppress(BuildError):
-                if (score := scorer.merge_and_score(workspace, counts, own)) is not None:
-                    if rows:
-                        state.append(workspace, rows)
-                    return score
-        folded = fold_copies(workspace.xp, own, parts.maxed)
-        stay = scorer.scores_on_device or not rows
-        scored: Mapping[str, Rows[Any]] = rows if stay else parts.joined(on_host([(workspace, rows)]))
-        score = scorer.batch_headline(workspace, Snapshot(folded, scored))
+        score = None
+        if scorer.options.headline == "mean_iou" and workspace.shortcuts:
+            with suppress(BuildError):  # counts must go in together with their rows, so those merge into a spare
+                score = scorer.merge_and_score(workspace, workspace.xp.zeros_like(own) if rows else counts, own)
+            if score is not None and not rows:
+                return score
+        if score is None:
+            stay = scorer.scores_on_device or not rows
+            scored: Mapping[str, Rows[Any]] = rows if stay else parts.joined(on_host([(workspace, rows)]))
+            score = scorer.batch_headline(workspace, Snapshot(fold_copies(workspace.xp, own, parts.maxed), scored))
         if rows:
             state.commit(workspace, own, rows)
         elif parts.size:

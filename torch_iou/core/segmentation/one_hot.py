@@ -98,5 +98,5 @@ def _are_scores(preds: object) -> bool:
     """Whether each image's first pixel shows it, where looking costs no wait."""
     if not isinstance(preds, np.ndarray) or not preds.size:
         return False
-    corner = numpy_ops.widen(preds[:, :, *(0,) * (preds.ndim - 2)])
-    return bool(((corner != 0) & (corner != 1)).any(1).all())
+    corner = numpy_ops.widen(preds.T[(0,) * (preds.ndim - 2)])  # [C, B]
+    return bool(((corner != 0) & (corner != 1)).any(0).all())

@@ -108,8 +108,7 @@ def _upsample(
         axis: Taps(*(part[block[axis - 1]] for part in linear_taps(scores.shape[axis], shape[axis - 1], align_corners)))
         for axis in axes
     }
-    spans = (slice(int(each.before[0]), int(each.after[-1]) + 1) for each in taps.values())
-    window: Block = (slice(None), slice(None), *spans)
+    window: Block = (slice(None),) * 2 + tuple(slice(each.before[0], each.after[-1] + 1) for each in taps.values())
     values = xp.astype(xp.widen(scores[window]), "float32")
     values = xp.clip(values, -LARGEST_SCORE, LARGEST_SCORE)
     for axis in (axes[-1], *axes[:-1]):

@@ -86,6 +86,8 @@ def _merge_batch(
         merged = tl.zeros([_SLOTS], tl.int64)
         for copy in range(copies):
             amounts = tl.load(batch + copy * size + slot, slot < size, other=0)
+            if score is None:  # so that the launch can be repeated
+                tl.store(batch + copy * size + slot, 0, (slot < size) & (amounts != 0))
             merged = tl.where(slot < maxed, tl.maximum(merged, amounts), merged + amounts)
         tl.atomic_max(counts + slot, merged, (merged > 0) & (slot < maxed), sem="relaxed")
         tl.atomic_add(counts + slot, merged, (merged > 0) & (slot >= maxed), sem="relaxed")
