@@ -150,3 +150,11 @@ def test_on_cuda_ranks(backend, ranks):
     ranks = max(ranks, min(2, torch.cuda.device_count()))
     output = run_python(*TORCHRUN, f"--nproc-per-node={ranks}", "-m", "tests.support.cuda_rank_checks", backend)
     assert output.count("all checks passed") == ranks
+
+
+def test_rows_by_image_refuse_a_graph_capture():
+    metric, batch = device_updates("cpu", "torch")["by image"]
+    capturing = mock.patch("torch_iou.metrics.base.is_capturing", return_value=True)
+    with capturing, pytest.raises(RuntimeError, match="CUDA graph"):
+        metric.update(*batch)
+    assert not metric.report().support.any()
