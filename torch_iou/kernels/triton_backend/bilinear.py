@@ -13,7 +13,6 @@ from .scores import challenge, verdict
 from .shared import pixel_spec
 
 _WARPS = 4
-_UNROLL = 1
 
 
 def _rows_at_once(scale: float) -> int:
@@ -36,14 +35,7 @@ def bilinear_launch(
     steps = (source_step(*sizes, rule.align_corners) for sizes in ((source_height, height), (source_width, width)))
     strides = *score_steps, *target_steps, *mask_steps, volume
     sizes = source_height, source_width, height, width
-    constants = (
-        channels,
-        rule.threshold,
-        rule.align_corners,
-        _UNROLL,
-        _rows_at_once(height / source_height),
-        32 * _WARPS,
-    )
+    constants = channels, rule.threshold, rule.align_corners, _rows_at_once(height / source_height), 32 * _WARPS
     programs = batch * source_height * -(-width // (32 * _WARPS))
     return Launch(
         _count_bilinear, programs, _WARPS, (scores, target, mask, *sizes, *steps, *strides, *constants, *tally)
@@ -118,7 +110,6 @@ def _count_bilinear(
     CHANNELS: tl.constexpr,
     THRESHOLD: tl.constexpr,
     ALIGN_CORNERS: tl.constexpr,
-    UNROLL: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     counts: tl.tensor,
@@ -162,7 +153,7 @@ def _count_bilinear(
         best = tl.full([COLUMNS, ROWS], float("-inf"), tl.float32)
         label = tl.zeros(best.shape, tl.int32)
         taps = upper + left, upper + right, lower + left, lower + right
-        for channel in tl.range(CHANNELS, loop_unroll_factor=UNROLL):
+        for channel in range(CHANNELS):
             score = _blend_row(taps[0], taps[1], across, behind) * (1 - down)
             score += _blend_row(taps[2], taps[3], across, behind) * down
             best, label = challenge(best, label, score, channel)

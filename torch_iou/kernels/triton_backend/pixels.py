@@ -24,10 +24,9 @@ class Tile(NamedTuple):
     pixels: int
     warps: int
     sharers: int = 0  # lanes that read one pixel's interleaved channels
-    unroll: int = 4
 
 
-def _tile(channels: int, interleaved: bool, itemsize: int) -> Tile:
+def _tile(channels: int, interleaved: bool) -> Tile:
     if not channels:
         return Tile(2048, 4)
     if not interleaved or channels < 8:
@@ -93,10 +92,10 @@ def _launches(
             yield from _launches(predicted, target[index], None if mask is None else mask[index], rule, tally)
         return
 
-    pixels, warps, sharers, unroll = _tile(channels, channel_stride == 1, preds.itemsize)
+    pixels, warps, sharers = _tile(channels, channel_stride == 1)
     images, rows, width = (shape[0], shape[1] * shape[2], shape[3]) if by_image else (1, math.prod(shape[:3]), shape[3])
     columns = pixels if rows == 1 or width >= 8 * pixels else min(pixels, 128)
-    constants = channels, rule.threshold, sharers, unroll, pixels // columns, columns, min(pixels, 32 * warps)
+    constants = channels, rule.threshold, sharers, pixels // columns, columns, min(pixels, 32 * warps)
     arguments = preds, target, mask, rows, *shape[1:], *folded, channel_stride, nearest, *constants, *tally
     yield Launch(_count_pixels, images * -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
 
@@ -128,7 +127,6 @@ def _count_pixels(
     CHANNELS: tl.constexpr,
     THRESHOLD: tl.constexpr,
     SHARERS: tl.constexpr,
-    UNROLL: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     LANES: tl.constexpr,
@@ -171,7 +169,7 @@ def _count_pixels(
     if SHARERS:
         predicted = predict_interleaved(source, CHANNELS, SHARERS)
     elif CHANNELS:
-        predicted = predict_planes(source, inside, channel_stride, CHANNELS, THRESHOLD, UNROLL)
+        predicted = predict_planes(source, inside, channel_stride, CHANNELS, THRESHOLD)
     else:
         predicted = widen(tl.load(source, inside, other=0))
     count_tile(predicted, true, counted, inside, (counts, copies, classes, pred_lookup, target_lookup), BINS, LANES)

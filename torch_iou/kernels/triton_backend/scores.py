@@ -20,17 +20,12 @@ def verdict(best: tl.tensor, label: tl.tensor, THRESHOLD: tl.constexpr) -> tl.te
 
 @triton.jit
 def predict_planes(
-    scores: tl.tensor,
-    inside: tl.tensor,
-    step: tl.tensor,
-    CHANNELS: tl.constexpr,
-    THRESHOLD: tl.constexpr,
-    UNROLL: tl.constexpr,
+    scores: tl.tensor, inside: tl.tensor, step: tl.tensor, CHANNELS: tl.constexpr, THRESHOLD: tl.constexpr
 ) -> tl.tensor:
     """`scores` points at each pixel's first channel, and `step` leads to the next."""
     best = widen(tl.load(scores, inside, other=0))
     label = tl.zeros(best.shape, tl.int32)
-    for channel in tl.range(1, CHANNELS, loop_unroll_factor=UNROLL):
+    for channel in tl.range(1, CHANNELS, loop_unroll_factor=4):
         best, label = challenge(
             best, label, widen(tl.load(scores + tl.cast(step, tl.int64) * channel, inside, other=0)), channel
         )
