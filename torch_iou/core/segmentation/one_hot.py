@@ -47,12 +47,13 @@ def check_values(matrix: HostArray) -> None:
 
 
 def label_rules(labels: LabelRules) -> LabelRules:
-    """For what `as_labels` gives, in which negative values are the kernels' own."""
+    """For what `as_labels` gives, in which a few negative values are the kernels' own."""
+    own = range(NOT_BINARY, 0)
     target_map, pred_map = (
-        table and {channel: code for channel, code in table.items() if channel >= 0}
+        table and {channel: code for channel, code in table.items() if channel not in own}
         for table in (labels.target_map, labels.pred_map)
     )
-    ignored = (NO_CHANNEL, *(value for value in labels.ignored if value >= 0))
+    ignored = (NO_CHANNEL, *(value for value in labels.ignored if value not in own))
     return replace(labels, ignored=ignored, target_map=target_map, pred_map=pred_map)
 
 
@@ -97,5 +98,5 @@ def _are_scores(preds: object) -> bool:
     """Whether each image's first pixel shows it, where looking costs no wait."""
     if not isinstance(preds, np.ndarray) or not preds.size:
         return False
-    corner = numpy_ops.widen(preds[:, :, *(0,) * (preds.ndim - 2)])
-    return bool(((corner != 0) & (corner != 1)).any(1).all())
+    corner = numpy_ops.widen(preds.T[(0,) * (preds.ndim - 2)])  # [C, B]
+    return bool(((corner != 0) & (corner != 1)).any(0).all())
