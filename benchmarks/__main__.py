@@ -15,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from . import boxes, commands, diagnosis, gpu, label_maps, loops, regions, scores, shapes
+from . import boxes, commands, diagnosis, gpu, instances, label_maps, loops, regions, scores, shapes
 from .inputs import mask_source
 from .publish import RESULTS, ROOT, duration, publish
 from .timing import measure, verdicts
@@ -27,6 +27,7 @@ GROUPS = {
     "Boxes": boxes,
     "Diagnosis": diagnosis,
     "Masks and rotated boxes": shapes,
+    "Mask AP and rotated AP": instances,
     "Loops": loops,
     "Processes": commands,
 }

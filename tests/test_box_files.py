@@ -118,7 +118,7 @@ def test_rows_as_people_save_them(text, files):
         }
     )
     files({"p/a.b.TXT": text, "p/._a.b.txt": b"\xff"})
-    result = scored("box", **FOLDERS)
+    result = scored("box", **FOLDERS, iou_type="bbox")
     assert (result["per_class"]["mean_iou"], result["average_precision"]["best_score_threshold"]) == (
         [None, 0.5],
         [None, 0.9],

@@ -7,6 +7,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from torch_iou import BoxMAP, MaskMAP
 from torch_iou.core.detection.pairwise import box_overlaps, pairwise_mask_iou
 from torch_iou.metrics.workspaces import workspace_for
 

@@ -145,8 +145,8 @@ def test_known_overlaps_score_as_their_boxes_do(backend, protocol, monkeypatch):
     workspace, metric = array_workspace(backend), fed(*scene(4, grid=9.0), protocol=protocol, backend="numpy")
 
     class FromPairs(BoxMAPScorer):
-        def shapes(self, rows):
-            boxes, every = super().shapes(rows), np.arange(rows["preds"].starts[-1])
+        def shapes(self, host, rows, across_classes):
+            boxes, every = super().shapes(host, rows, True), np.arange(rows["preds"].starts[-1])
             pairs = boxes.pairs(workspace.kernels, every, 1e-9)
             return shapes.KnownOverlaps(boxes.of_class(every, every[:0])[0], boxes.target_areas(), pairs)
 

@@ -88,7 +88,19 @@ def test_pillow_s_own_limit_is_put_back_and_16_bit_colour_is_refused(files):
 
 
 RESULT = {"image_id": 1, "category_id": 0, "bbox": [1, 2, 3, 4], "score": 0.5}
+RINGS, RLE = [[1, 1, 8, 1, 8, 7, 1, 7]], {"size": [9, 9], "counts": "d054000R1"}
 SEEDS = {
+    "rings.json": json.dumps(
+        {
+            "images": [{"id": 1, "width": 9, "height": 9}],
+            "annotations": [RESULT | {"segmentation": RINGS}, {"image_id": 1, "category_id": 0, "segmentation": RINGS}],
+        }
+    ),
+    "rles.json": json.dumps([{"image_id": 1, "category_id": 0, "score": 0.5, "segmentation": RLE}] * 2),
+    "polys.json": json.dumps([{"image_id": 1, "category_id": 0, "score": 0.5, "poly": RINGS[0]}] * 2),
+    "seg/t.txt": "0 0.1 0.1 0.3 0.1 0.3 0.4\n0 .1 .1 .9 .1 .9 .9 .5 .7 .1 .9\n",
+    "dota/t.txt": "gsd:0.1\n1 1 8 1 8 7 1 7 ship 0\n2 1 8 3 7 7 1 5 ship 1\n",
+    "Task1_ship.txt": "t 0.9 1 1 8 1 8 7 1 7\nt 0.5 2 1 8 3 7 7 1 5\n",
     "t.txt": "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.3 0.1 0.3 0.4\n",
     "p.txt": "0 0.5 0.5 0.2 0.2 0.9\n1 0.2 0.2 0.1 0.1 0.8\n",
     "a.xml": voc_xml([("cat", (1, 2, 3, 4))]),
@@ -121,6 +133,12 @@ SEEDS = {
     "m.npy": np.eye(4, dtype=np.uint8),
 }
 FUZZED = {
+    "rings.json": "box --target rings.json --pred rles.json --iou-type segm",
+    "rles.json": "box --target rings.json --pred rles.json --iou-type segm",
+    "polys.json": "box --target rings.json --pred polys.json --iou-type obb",
+    "seg/t.txt": "box --target seg --pred seg/t.txt --iou-type segm --image-sizes sizes.json",
+    "dota/t.txt": "box --target dota --pred Task1_ship.txt --iou-type obb",
+    "Task1_ship.txt": "box --target dota --pred Task1_ship.txt --iou-type obb --protocol dota",
     "t.txt": "box --target t.txt --pred p.txt",
     "p.txt": "box --target t.txt --pred p.txt",
     "a.xml": "box --target a.xml --pred t.json",

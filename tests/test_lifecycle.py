@@ -38,7 +38,8 @@ def _rotated(seed):
 
 
 def _masks(seed):
-    return shapes.mask_images(np.random.default_rng(seed), 3)
+    preds, target = shapes.mask_images(np.random.default_rng(seed), 3)
+    return [image | {"masks": image["masks"].float()} for image in preds], target
 
 
 KINDS = {

@@ -328,10 +328,12 @@ def test_outlines_are_the_edges_between_pixels(host):
     dense = blobs(np.random.default_rng(0), 6, 9, 12)
     touching = {"size": [9, 12], "counts": [3, 2, 0, 2, 101]}
     *outlines, joined = mask_outlines(host, [*map(uncompressed, dense), touching])
-    assert len(joined) == 4
-    for mask, segments in zip(dense, outlines, strict=True):
+    assert len(joined) == 5 and np.isnan(joined[-1]).all()
+    for mask, points in zip(dense, outlines, strict=True):
         level, upright = np.zeros((10, 12), int), np.zeros((9, 13), int)
-        for (x1, y1), (x2, y2) in segments.astype(int):
+        rings = [ring[:-1].astype(int) for ring in np.split(points, np.flatnonzero(np.isnan(points[:, 0])) + 1)]
+        for edge in (edge for ring in rings for edge in zip(ring, np.roll(ring, 1, 0), strict=True)):
+            (x1, y1), (x2, y2) = np.sort(edge, 0)
             level[y1, x1:x2] += 1
             upright[y1:y2, x1 : x1 + 1] += 1
         np.testing.assert_equal(level, np.diff(mask, axis=0, prepend=False, append=False))

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,10 +12,10 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
-from torch_iou import BoxIoU, BoxMAP, EvalSampler, SegmentationMIoU, validate
+from torch_iou import BoxIoU, BoxMAP, EvalSampler, MaskMAP, SegmentationMIoU, validate
 from torch_iou.huggingface import compute_metrics
 
-from . import lightning_checks, loader_checks, order_checks, scenes
+from . import lightning_checks, loader_checks, order_checks, scenes, shapes
 from .models import SIZES, Passthrough, assert_whole, pixel_set
 
 
@@ -63,6 +64,24 @@ def check_boxes(rank, folder):
                 np.testing.assert_equal(shared.report().to_dict(), alone.report().to_dict())
         found, whole = shared.diagnose(), alone.diagnose()
         assert found.matches == whole.matches and (found.confusion == whole.confusion).all()
+
+
+def check_masks_and_rotated_boxes(rank, folder):
+    for make, images in (
+        (MaskMAP, shapes.mask_images),
+        (partial(BoxMAP, box_format=("obb", "xyxyxyxy")), shapes.rotated_images),
+    ):
+        for size in (1, 5):
+            samples, alone, shared = (
+                list(zip(*images(np.random.default_rng(size), size), strict=True)),
+                make(sync=False),
+                make(),
+            )
+            alone.update(*zip(*samples, strict=True))
+            loader = DataLoader(samples, 2, sampler=DistributedSampler(samples, shuffle=False), collate_fn=list)
+            report = validate(None, loader, shared, lambda _, batch: list(zip(*batch, strict=True)), progress=False)
+            np.testing.assert_equal(report.to_dict(), alone.report().to_dict())
+            assert shared.diagnose().matches == alone.diagnose().matches
 
 
 def check_errors_reach_every_rank(rank, folder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -51,10 +52,11 @@ def parsed_mask(mask: Any) -> object:
         return mask
     import msgspec
 
-    try:
+    with suppress(ValueError, RecursionError, msgspec.DecodeError):
         return msgspec.json.decode(mask)
-    except (ValueError, RecursionError, msgspec.DecodeError):  # such as a number out of range
-        return None  # which is refused, with its image's name
+    with suppress(ValueError, RecursionError):
+        return json.loads(bytes(mask))  # it takes NaN, and numbers out of range
+    return None  # which is refused, with its image's name
 
 
 def _fields(rles: list[Any], key: str) -> list[Any]:
