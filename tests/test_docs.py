@@ -37,7 +37,7 @@ def test_snippets_and_links(page, demo_folder, monkeypatch):
             assert anchor in [heading.lower().replace("`", "").replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("name", ["SegmentationMIoU", "MultilabelIoU", "BoxIoU", "box_iou", "mask_iou"])
+@pytest.mark.parametrize("name", ["SegmentationMIoU", "MultilabelIoU", "BoxIoU", "MaskMAP", "box_iou", "mask_iou"])
 def test_docstrings(name):
     value = getattr(torch_iou, name)
     examples = doctest.DocTestParser().get_doctest(value.__doc__, {name: value}, name, None, None)
@@ -45,7 +45,7 @@ def test_docstrings(name):
     assert attempted and not failed
 
 
-@pytest.mark.parametrize("name", ["SegmentationMIoU", "MultilabelIoU", "BoxIoU", "BoxMAP"])
+@pytest.mark.parametrize("name", ["SegmentationMIoU", "MultilabelIoU", "BoxIoU", "BoxMAP", "MaskMAP"])
 def test_signatures_show_every_option(name):
     metric_type = getattr(torch_iou, name)
     parameters = inspect.signature(metric_type).parameters
