@@ -82,10 +82,10 @@ def test_masks_and_rotated_boxes_make_no_host_wait(fake_cuda):
     masks = torch.ones(2, 8, 9, dtype=torch.bool, device="cuda")
     with fake_cuda:
         preds = [{"masks": scores, "labels": boxes[:, 0], "scores": boxes[:, 1]}] * 2
-        target = [{"masks": masks, "labels": [0, 1]}, {"masks": [[[0, 0, 4, 0, 0, 4]]], "labels": [0]}]
+        target = [{"masks": masks, "labels": [0, 1]}, {"masks": [[[0, 0, 4, 0, 0, 4]]] * 2, "labels": [0, 1]}]
         (metric := MaskMAP(threshold=0.5)).update(preds, target)
         shared = metric._state._batches[0][1]["pairs"].columns["shared"]
-        assert shared.is_cuda and len(shared) == 9
+        assert shared.is_cuda and len(shared) == 12
         for box_format, width in (("xywhr", 5), ("xyxyxyxy", 8)):
             images = [preds[0] | {"boxes": boxes.new_ones(3, width)}]
             BoxMAP(box_format=box_format).update(images, images)

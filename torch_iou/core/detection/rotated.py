@@ -32,17 +32,20 @@ def as_corners(boxes: HostArray, box_format: str) -> Floats:
 def rotated_columns(xp: ArrayOps[ArrayT], numbers: ArrayT, box_format: int) -> dict[str, ArrayT]:
     """From float [K, N] to records: xywh "boxes" that an "angle" turns about their centres, or that enclose "corners".
 
-    A box is finite only if all its numbers are, so records are screened as upright ones are.
+    A box is finite only if all its numbers are, so records are screened as upright ones are. `numbers` is used up.
     """
     if box_format == XYXYXYXY:
         left, top, right, bottom, area = box_around(xp, tuple(numbers))
-        sides, turned = [left + area * 0, top, right - left, bottom - top], {"corners": numbers.T}
-    else:
-        x, y, *_ = make_rectangle(xp, tuple(numbers), box_format) if box_format < CXCYWHR else numbers
-        _, _, width, height, angle = numbers
-        sides = [x - width / 2 + angle * 0, y - height / 2, width, height]
-        turned = {"angle": angle * (1 if box_format == OBB else CLOCKWISE_RADIANS)}
-    return {"boxes": xp.concatenate(sides).reshape(4, numbers.shape[1]).T, **turned}
+        boxes = xp.concatenate([left + area * 0, top, right - left, bottom - top]).reshape(4, numbers.shape[1])
+        return {"boxes": boxes.T, "corners": numbers.T}
+    if box_format < CXCYWHR:
+        numbers[0], numbers[1], *_ = make_rectangle(xp, tuple(numbers), box_format)
+    x, position, angle = numbers[0], numbers[:2], numbers[4]
+    position -= numbers[2:4] * 0.5
+    x += angle * 0
+    if box_format != OBB:
+        angle *= CLOCKWISE_RADIANS
+    return {"boxes": numbers[:4].T, "angle": angle}
 
 
 def is_rotated(*sides: Rows[HostArray]) -> bool:
@@ -56,7 +59,9 @@ def record_shapes(side: Rows[HostArray]) -> tuple[Floats, str]:
         return corners, "xyxyxyxy"
     rectangles = np.empty((5, len(boxes)))
     with numpy_ops.quietly():
-        rectangles[:2], rectangles[2:4] = boxes.T[:2] + boxes.T[2:] / 2, boxes.T[2:]
+        rectangles[2:4] = boxes.T[2:]
+        np.multiply(rectangles[2:4], 0.5, out=rectangles[:2])
+        rectangles[:2] += boxes.T[:2]
     rectangles[4] = side.columns.get("angle", 0)
     if corners is None:
         return rectangles.T, "obb"
@@ -114,7 +119,7 @@ def rotated_overlaps(
         shared = np.empty(len(left))
         for start in range(0, len(left), _PAIRS_AT_ONCE):
             part = slice(start, start + _PAIRS_AT_ONCE)
-            a, b = predicted.given.take(left[part], 0), true.given.take(right[part], 0)
+            a, b = predicted.given[left[part]], true.given[right[part]]
             shared[part] = host.kernels.rotated_overlaps(a[None], b[None], request)[0, :, 0]
         return without_empty_pairs(Overlaps(predicted.areas, true.areas, left, right, shared))
 
@@ -131,7 +136,7 @@ def _measured(
     side: Rows[HostArray], first: int, last: int, box_format: int, quads: bool, name: Callable[[int], str]
 ) -> _Measured:
     starts = side.starts[first : last + 1]
-    given = numpy_ops.widest_float(side.columns["boxes"][starts[0] : starts[-1]])
+    given = numpy_ops.widen(side.columns["boxes"][starts[0] : starts[-1]]).astype(np.float64, copy=False)
     given = given.reshape(len(given), WIDTHS[box_format])
     with numpy_ops.quietly():
         left, top, right, bottom, area = box_around(numpy_ops, split_shapes(numpy_ops, given, box_format, quads))

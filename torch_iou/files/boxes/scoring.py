@@ -165,7 +165,7 @@ def score_boxes(
         labelled = read_target(true, options, guessed if isinstance(guessed, Path) else None)
         return read_data_set(guessed, labelled, options, true if isinstance(true, Path) else None)
 
-    loaded = backend != "numpy" and _is_middling(guessed)
+    loaded = backend != "numpy" and iou_type != "segm" and _is_middling(guessed)  # masks are slow to pickle
     data = alongside(read, lambda: load_kernels(scoring)) if loaded else read()
     return _report(data, scoring, loaded)
 
