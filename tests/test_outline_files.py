@@ -34,7 +34,9 @@ def test_coco_files_score_as_in_pycocotools(files, backend):
     dataset, results = as_coco(*sides)
     stats = []
     for more in ({}, {"bbox": [0, 0, 40, 40]}):  # a result's box decides its size range
-        files({"t.json": json.dumps(dataset), "p.json": json.dumps(given := [each | more for each in results])})
+        given = [each | more for each in results]
+        given[0] |= {key: [0, 0, 0, 0] for key in more}
+        files({"t.json": json.dumps(dataset), "p.json": json.dumps(given)})
         report = score_boxes("p.json", "t.json", iou_type="segm", backend=backend)
         np.testing.assert_allclose(report.stats, pycocotools_stats(dataset, given), atol=1e-12)
         stats.append(report.stats[3])

@@ -22,7 +22,7 @@ from ..reports.base import names_or_numbers
 from ..reports.box_map import AT_BEST
 from ..scoring import Scorer
 from ..workspace import HostWorkspace, Workspace
-from .curves import stat_names, summarise
+from .curves import SIZES, stat_names, summarise
 from .diagnosis import diagnose
 from .images import BOX_KEYS
 from .inputs import read_images
@@ -68,8 +68,8 @@ class APScorer(Scorer[RankingT, BoxMAPReport]):
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
         shapes, only_ap = self.shapes(workspace.host, state.rows, False), name not in (*AT_BEST, "best_f1")
-        scene = self.scene(state.rows, shapes)
-        report = summarise(workspace.host.kernels, scene, self._thresholds, self._caps, only_ap=only_ap)
+        scene, by_size = self.scene(state.rows, shapes), name.endswith(SIZES)
+        report = summarise(workspace.host.kernels, scene, self._thresholds, self._caps, by_size, only_ap)
         return workspace.convert(getattr(report, name) if name in self.by_class else report.summary()[name])
 
     def describe(self, workspace: HostWorkspace, state: Snapshot[HostArray]) -> BoxMAPReport:

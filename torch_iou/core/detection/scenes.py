@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ...kernels.api import HostKernels
-from ...kernels.arrays import Floats, HostArray, Integers, Rows, starts_of
+from ...kernels.arrays import Floats, HostArray, Integers, Rows
 from ...kernels.sweep_spec import BoxSides, Pairs, PlacedBoxes
 from ..limits import MAX_OVERLAPPING_PAIRS
 from .protocols import PROTOCOLS
@@ -92,13 +92,16 @@ class KnownOverlaps:
 
     def __init__(self, pred_areas: Floats, target_areas: Floats, pairs: Pairs) -> None:
         self._pred_areas, self._target_areas, self._pairs = pred_areas, target_areas, pairs
-        self._starts = starts_of(np.bincount(pairs.preds, minlength=len(pred_areas)))
+        self._sizes = np.bincount(pairs.preds, minlength=len(pred_areas))
+        self._stops = self._sizes.cumsum()
 
     def _of(self, preds: Integers) -> Pairs:
-        sizes = self._starts[preds + 1] - self._starts[preds]
-        owners = np.arange(len(preds)).repeat(sizes)
-        rows = np.arange(len(owners)) + (self._starts[preds] - starts_of(sizes)[:-1])[owners]
-        return Pairs(owners, self._pairs.targets[rows].astype(np.int64), self._pairs.overlaps[rows].astype(np.float64))
+        sizes = self._sizes.take(preds)
+        paired = sizes.nonzero()[0]  # most predictions overlap nothing
+        sizes = sizes.take(paired)
+        rows = (self._stops.take(preds.take(paired)) - sizes.cumsum()).repeat(sizes)
+        rows += np.arange(len(rows))
+        return Pairs(paired.repeat(sizes), self._pairs.targets.take(rows), self._pairs.overlaps.take(rows))
 
     def target_areas(self) -> Floats:
         return self._target_areas
@@ -106,8 +109,8 @@ class KnownOverlaps:
     def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, Pairs]:
         pairs = self._of(preds)
         places = targets.searchsorted(pairs.targets)
-        alike = np.append(targets, -1)[places] == pairs.targets
-        return self._pred_areas[preds].astype(np.float64), pairs._replace(targets=places).only(alike)
+        alike = targets.take(places, mode="clip") == pairs.targets
+        return self._pred_areas.take(preds), Pairs(pairs.preds, places, pairs.overlaps).only(alike)
 
     def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
         pairs = self._of(preds)

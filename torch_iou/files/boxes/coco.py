@@ -144,7 +144,7 @@ def _keep_shapes(found: Annotations, is_target: bool, iou_type: str | None, firs
     """Leave the one column of shapes that is scored, and give the rows that lack a box one."""
     columns = found.rows.columns
     masks, boxes = columns.pop("masks"), columns["boxes"]
-    corners, has_box = columns.pop("corners", np.zeros((len(masks), 0))), has_numbers(boxes)
+    corners, has_box = columns.pop("corners", np.zeros((len(masks), 0))), columns.pop("boxed")
     has_corners = has_numbers(corners)
     if iou_type == "obb":
         cause = "it needs four corners, as its 'poly' or as the one polygon of its 'segmentation'"
@@ -198,6 +198,7 @@ def _annotations(
     scored = is_target  # then there is no need to look
     optional = ("iscrowd", "area") if is_target else ("scores",)
     masks: list[object] = []
+    boxed = bytearray()
     corners: list[Sequence[float] | None] = []
 
     def boxes_of(entries: list[Any]) -> Column:
@@ -205,7 +206,9 @@ def _annotations(
             return np.fromiter(chain.from_iterable([entry.bbox for entry in entries]), float, 4 * len(entries))
         masks.extend([entry.segmentation for entry in entries])
         corners.extend(map(_corners, entries) if iou_type == "obb" else [entry.poly for entry in entries])
-        return _padded([entry.bbox for entry in entries], 4)
+        boxes = [entry.bbox for entry in entries]
+        boxed.extend(map(bool, boxes))
+        return _padded(boxes, 4)
 
     def columns_of(entries: list[_Entry]) -> dict[str, Column]:
         nonlocal scored
@@ -228,8 +231,7 @@ def _annotations(
     image_rows = np.array([positions[_identity(image, listed)] for image in used], np.int64)
     image_rows = image_rows[columns.pop("images").astype(np.int32, copy=False)]
     columns |= {"boxes": columns["boxes"].reshape(-1, 4), "places": np.arange(1, len(image_rows) + 1, dtype=np.int32)}
-    first_has_box = bool(columns["boxes"][:1].any())
-    columns |= {"masks": objects(masks)} if masks else {}
+    columns |= {"masks": objects(masks), "boxed": np.frombuffer(boxed, bool)} if masks else {}
     columns |= {"corners": _padded(corners, 8).reshape(-1, 8)} if any(corners) else {}
     if is_target:
         columns["iscrowd"] = (np.nan_to_num(columns["iscrowd"]) != 0).astype(np.uint8)
@@ -259,7 +261,7 @@ def _annotations(
         except ValueError as error:
             found.refuse(found.label_positions == position, str(error))
     if masks:
-        _keep_shapes(found, is_target, iou_type, first_has_box)
+        _keep_shapes(found, is_target, iou_type, first_has_box=bool(boxed[0]))
     return found
 
 
