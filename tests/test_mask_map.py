@@ -115,6 +115,12 @@ def test_polygons_take_their_size_from_the_other_side_or_from_size():
     assert fed([image(SQUARE[:0]), image()], [polygon, {"image_id": 3}]).compute() == 0
 
 
+def test_nested_lists_of_pixels_are_not_taken_for_polygons():
+    pixels = np.eye(6, dtype=int)[None] * 255
+    with pytest.raises(ValueError, match="Dense masks go in one"):
+        fed([image(pixels)], [image(pixels.tolist())])
+
+
 def test_no_mask_is_kept():
     masks = torch.ones(10, 300, 300, dtype=torch.bool)
     assert sum(values.nbytes for values in fed([image(masks)], [image(masks)])._stored().arrays.values()) < 2000

@@ -85,7 +85,15 @@ def draw_outcomes(
     title = f"{shown:,} of {len(labels):,} labels are shown" if shown < len(labels) else None
     if keys:
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-        ax.legend(handles=keys, ncols=5, frameon=False, fontsize=9, title=title, title_fontsize=8, **place)  # type: ignore[call-overload]
+        ax.legend(
+            handles=keys,
+            ncols=3 if len(keys) > 4 else 4,
+            frameon=False,
+            fontsize=9,
+            title=title,
+            title_fontsize=8,
+            **place,
+        )  # type: ignore[call-overload]
 
 
 def _rings(points: Floats) -> list[Floats]:

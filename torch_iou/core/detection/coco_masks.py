@@ -210,6 +210,8 @@ class CocoMasks:
         if 0 < reach.max() <= 1:
             self._refuse(rows[0], f"has no coordinate above 1, but polygons are in pixels. It {fault}")
         self._check(rows, sizes[:, 0] == 0, "is a polygon, so it needs its image's size, which no other mask gives.")
+        is_grid = (np.diff(starts) == sizes[:, 0]) & (2 * points == sizes.prod(1)) & (sizes[:, 0] > 1)
+        self._check(rows, is_grid, f"has a number for each pixel. It {fault}")
 
         corners = fine(numbers).reshape(-1, 2)
         columns = columns_before(corners[:, 0], sizes[:, 1].repeat(points))
