@@ -272,6 +272,26 @@ def test_the_results_of_ultralytics_and_supervision(place):
     assert fed([detections.from_ultralytics(found), detections.empty()], [target] * 2).compute() == metric.compute()
 
 
+@pytest.mark.slow
+def test_a_yolo_model_in_validate():
+    torch.manual_seed(0)
+    model = pytest.importorskip("ultralytics").YOLO("yolo11n-seg.yaml")
+    head, photos = model.model.model[-1], [np.zeros((70, 190, 3), np.uint8)]
+    for layer in (*(branch[-1] for branch in head.cv4), head.proto.cv3.bn):
+        layer.bias.data += 2  # so that its masks are not empty
+
+    def predict(photos, **options):
+        return model(photos, conf=1e-7, imgsz=96, max_det=1, verbose=False, **options)
+
+    (fine,) = predict(photos, retina_masks=True)
+    batch = photos, [{"masks": fine.masks.data, "labels": fine.boxes.cls}]
+    model.model.train()
+    report = validate(
+        model, [batch], MaskMAP(), lambda _, batch: (predict(batch[0], retina_masks=False), batch[1]), progress=False
+    )
+    assert report.ap50 == 1 and model.model.training
+
+
 @needs_shared
 def test_real_coco_masks():
     dataset, results, expected = (

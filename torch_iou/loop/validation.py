@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -121,10 +122,12 @@ def _evaluating(modules: list[nn.Module]) -> Iterator[None]:
         yield
     finally:
         for module, training in modes:
-            if module.training != training:
+            # The `train` of Ultralytics' YOLO starts a trainer. Its flag is that of the network inside it.
+            if module.training != training and "trainer" not in inspect.signature(module.train).parameters:
                 module.train(training)  # a module may do more in `train` than set its flag
         for module, training in modes:  # a shared module has just followed its last parent
-            module.training = training
+            if module.training != training:
+                module.training = training
 
 
 @contextmanager
