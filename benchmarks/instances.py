@@ -92,7 +92,7 @@ def from_json(images, with_boxes):
 
 
 def rotated(images, goal):
-    """hotcoco holds the boxes already."""
+    """hotcoco starts from results in memory, or from those that it has loaded."""
     import hotcoco
 
     preds, target = detections(images)
@@ -116,7 +116,9 @@ def rotated(images, goal):
         return summarised(evaluation)
 
     ours = Contender(epoch(lambda: BoxMAP(80, box_format="obb"), in_batches(preds, target)))
-    return Contest(ours, {"hotcoco": Contender(loaded)}, goals={"hotcoco": goal}, tolerance=1e-6)
+    peers = {"hotcoco": partial(evaluated, hotcoco, truth, results, "obb"), "hotcoco, already loaded": loaded}
+    peers = {name: Contender(run) for name, run in peers.items()}
+    return Contest(ours, peers, goals=dict.fromkeys(peers, goal), tolerance=1e-6)
 
 
 CASES = {

@@ -98,7 +98,8 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
         score_dtype: str = "float64",
     ) -> Floats:
         """For any shape, given the pairs that may match. Return each target's IoU, or NaN if it does not count."""
-        (preds, target), rules = sides, self._rules(host, score_dtype)
+        preds, target = sides
+        rules: MatchRules[HostArray] = self._rules(host, score_dtype)
         low = sound[0] & (preds.columns.get("scores", math.inf) < rules.score_threshold)
         self.parts.view(counts, "left_out")[box_spec.LOW_SCORE] += low.sum()
         confident, crowd = sound[0] & ~low, crowds(target)
@@ -111,12 +112,11 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
         target_iou, pred_iou, in_crowd = np.zeros(len(crowd)), np.zeros(len(confident)), np.zeros(len(confident))
         target_iou[made.targets] = pred_iou[made.preds] = made.overlaps
         np.maximum.at(in_crowd, excusing.preds, excusing.overlaps)
-        labels: list[HostArray] = [side.columns.get("labels", np.full(side.starts[-1], -1)) for side in sides]
+        labels = [side.columns.get("labels", np.full(side.starts[-1], -1)) for side in sides]
         counted = sound[1] & ~crowd
-        predicted: tuple[HostArray, HostArray, HostArray]
         predicted = labels[0][confident], pred_iou[confident], in_crowd[confident]
-        true: tuple[HostArray, HostArray] = labels[1][counted], target_iou[counted]
-        tally(numpy_ops, counts, rules, true, predicted)
+        true = labels[1][counted], target_iou[counted]
+        tally(host.xp, counts, rules, true, predicted)
         return np.where(counted, target_iou, np.nan)
 
     def merge_and_score(self, workspace: Workspace[ArrayT], counts: ArrayT, batch: ArrayT) -> ArrayT | None:

@@ -142,5 +142,5 @@ def _measured(
         left, top, right, bottom, area = box_around(numpy_ops, split_shapes(numpy_ops, given, box_format, quads))
         around = np.stack([left + area * 0, top, right - left, bottom - top])  # a NaN meets nothing
     if box_format == XYXYXYXY and np.isnan(area).any():
-        refuse_crossing(numpy_ops, given, box_namer(side.starts - starts[0], name))
+        refuse_crossing(numpy_ops, numpy_ops.widest_float(given), box_namer(side.starts - starts[0], name))
     return _Measured(given, area, PlacedBoxes(around, Rows(starts - starts[0], {}).images))
