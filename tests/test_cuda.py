@@ -64,6 +64,7 @@ def fake_cuda():
 def test_no_host_wait_and_few_launches(name, fake_cuda):
     metric, batch = device_updates("cuda")[name]
     metric.update(*batch)
+    torch.cuda.current_stream.reset_mock()
     with fake_cuda:
         metric.update(*batch)
         metric.reset()
@@ -73,6 +74,7 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
             most = {"by image": 11, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
             assert 3 <= len(fake_cuda.launches) <= most
+    torch.cuda.current_stream().synchronize.assert_not_called()
 
 
 @needs_triton
@@ -87,6 +89,12 @@ def test_masks_and_rotated_boxes_make_no_host_wait(fake_cuda):
         fake_cuda.launches.clear()
         assert box_overlaps(workspace, boxes, boxes, "obb", False, "iou").is_cuda
         assert len(fake_cuda.launches) <= 1
+
+
+def test_every_batch_has_a_score():
+    """The tests on a GPU compare these, and NaN equals nothing."""
+    for name, (metric, batch) in device_updates("cpu", "numpy").items():
+        assert not metric(*batch).isnan().all(), name
 
 
 @needs_triton

@@ -28,8 +28,8 @@ if __name__ == "__main__":
             alone.update(*batch)
             with torch.inference_mode():
                 assert shared.compute().device == device
-            if "AP" not in name or rank == 0:  # ranks take turns image by image, which orders equal scores anew
-                np.testing.assert_equal(shared.report().to_dict(), alone.report().to_dict())
+            if "AP" not in name or rank == 0:  # ranks take turns image by image, which reorders ties and sums
+                assert shared.report().to_dict() == pytest.approx(alone.report().to_dict(), rel=1e-14, nan_ok=True)
         assert np.sum(getattr(shared.report(), "num_preds", 0)) == np.sum(getattr(alone.report(), "num_preds", 0))
     metric = SegmentationMIoU(3).to(device)
     if dist.get_rank() == 0:

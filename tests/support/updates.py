@@ -32,7 +32,7 @@ def device_updates(device, backend="triton"):
         "boundary": pixels(draw(9, 2, 9, 4, 4).float(), resize="bilinear", boundary=2),
         "one-hot": (
             SegmentationMIoU(2, one_hot=True, backend=backend),
-            (draw(9, 2, 2, 16, 16) / 3, draw(1, 2, 2, 16, 16)),
+            (draw(9, 2, 2, 16, 16) / 3, (draw(2, 2, 1, 16, 16) - torch.arange(2, device=device).view(2, 1, 1)).abs()),
         ),
         "channels": (
             MultilabelIoU(3, threshold=4, backend=backend),

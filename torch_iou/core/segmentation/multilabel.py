@@ -85,6 +85,7 @@ class MultilabelScorer(Scorer[MultilabelOptions, MultilabelReport]):
         """`batch` is preds, target and perhaps a mask."""
         is_list = is_image_list(batch[0]) or is_image_list(batch[1])
         parts = single_images(workspace, *batch) if is_list else [batch]
+        self._in_means(workspace)  # its upload waits for a GPU, so it belongs in the first call
         own = workspace.new_counts(self.parts.size, lasting=False, copies=1)
         rows = [self._count(workspace, own, *part) for part in parts]
         appended = by_image.image_rows(workspace, rows) if self.options.per_image else None
