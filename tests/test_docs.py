@@ -5,6 +5,7 @@ import importlib
 import inspect
 import re
 
+import numpy as np
 import pytest
 
 import torch_iou
@@ -41,7 +42,8 @@ def test_snippets_and_links(page, demo_folder, monkeypatch):
 def test_docstrings(name):
     value = getattr(torch_iou, name)
     examples = doctest.DocTestParser().get_doctest(value.__doc__, {name: value}, name, None, None)
-    failed, attempted = doctest.DocTestRunner().run(examples)
+    with np.printoptions(formatter=None):  # importing Ultralytics sets one
+        failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted and not failed
 
 

@@ -72,6 +72,7 @@ def test_shifted_classes_are_noticed_among_masks_with_no_box(files):
     assert result["mean_ap"] == pytest.approx(pycocotools_stats(dataset, results)[0])
 
 
+@pytest.mark.slow
 def test_yolo_polygons_are_scaled_by_the_image_and_drawn_as_coco_does(files):
     masks = pytest.importorskip("pycocotools.mask")
     rings = [3.3, 2, 70, 9.5, 41, 47, 30, 20, 8, 40], [5, 5, 75, 5, 40, 45]
