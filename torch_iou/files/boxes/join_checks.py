@@ -20,7 +20,7 @@ from .rows import Column, Rows, between, heads, relabelled
 _SAMPLE_IMAGES = 200
 _SAMPLE_ROWS = 300  # of an image
 _SAMPLE_PAIRS = 500_000
-_SAMPLE_MASKS = 1000  # each is decoded, to find its box
+_SAMPLE_MASKS = 2000  # one with no box is decoded, to find it
 _ENOUGH_TO_JUDGE = 10  # targets
 _FORMAT_IMAGES = 25
 _CLOSE = 0.75  # an IoU that chance rarely reaches
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
         sides = (preds.rows, shared), (target.rows, images.of_preds[shared])
         pairs = np.prod([np.minimum(np.diff(rows.starts)[chosen], _SAMPLE_ROWS) for rows, chosen in sides], 0)
         fits = pairs.cumsum() <= _SAMPLE_PAIRS
-        if any("masks" in rows.columns and not rows.columns["boxes"][:1].any() for rows, _ in sides):
+        if "masks" in preds.rows.columns:
             sizes = sum(np.minimum(rows.sizes[chosen], _SAMPLE_ROWS) for rows, chosen in sides)
             fits &= np.cumsum(sizes) <= _SAMPLE_MASKS
         guessed, true = (_sampled(side, chosen[fits]) for side, (_, chosen) in zip((preds, target), sides, strict=True))
