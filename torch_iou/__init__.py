@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 from .old_pickles import register_old_modules
 
 if TYPE_CHECKING:
+    from .core.comparing import compare
     from .core.reports import BoxClassScores, BoxDiagnosis, BoxIoUReport, BoxMAPReport, SegmentationReport
+    from .core.reports.comparison import Comparison
     from .core.reports.segmentation import GroupScores, MultilabelReport, PerImageScores
-    from .files.boxes.scoring import score_boxes
-    from .files.masks.scoring import score_masks
+    from .core.reports.table import Table
+    from .files.boxes.scoring import BoxFilesReport, score_boxes
+    from .files.masks.scoring import MaskFilesReport, score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP
     from .metrics.functional import box_iou, mask_iou
@@ -24,18 +27,23 @@ register_old_modules()
 __all__ = [
     "BoxClassScores",
     "BoxDiagnosis",
+    "BoxFilesReport",
     "BoxIoU",
     "BoxIoUReport",
     "BoxMAP",
     "BoxMAPReport",
+    "Comparison",
     "EvalSampler",
     "GroupScores",
+    "MaskFilesReport",
     "MultilabelIoU",
     "MultilabelReport",
     "PerImageScores",
     "SegmentationMIoU",
     "SegmentationReport",
+    "Table",
     "box_iou",
+    "compare",
     "mask_iou",
     "score_boxes",
     "score_masks",
@@ -45,18 +53,23 @@ __all__ = [
 _HOMES = {
     "BoxClassScores": "core.reports",
     "BoxDiagnosis": "core.reports",
+    "BoxFilesReport": "files.boxes.scoring",
     "BoxIoU": "metrics.boxes",
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",
     "BoxMAPReport": "core.reports",
+    "Comparison": "core.reports",
     "EvalSampler": "sampling",
     "GroupScores": "core.reports",
+    "MaskFilesReport": "files.masks.scoring",
     "MultilabelIoU": "metrics.segmentation",
     "MultilabelReport": "core.reports",
     "PerImageScores": "core.reports",
     "SegmentationMIoU": "metrics.segmentation",
     "SegmentationReport": "core.reports",
+    "Table": "core.reports",
     "box_iou": "metrics.functional",
+    "compare": "core.comparing",
     "mask_iou": "metrics.functional",
     "score_boxes": "files.boxes.scoring",
     "score_masks": "files.masks.scoring",

@@ -9,7 +9,7 @@ from .arrays import ArrayT, Floats, HostArray, Integers, Rows, Shape
 from .box_spec import Boxes, MatchRules, OverlapRequest
 from .pixel_spec import ImageRules, LabelTables, PredictionRule
 from .shape_spec import RotatedRequest, Runs
-from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, SweepRules, SweepTargets, Turns
+from .sweep_spec import BoxSides, Curves, Detections, Pairs, PlacedBoxes, Ranking, SweepRules, SweepTargets, Turns
 
 
 class Kernels(Protocol[ArrayT]):
@@ -90,6 +90,9 @@ class HostKernels(Kernels[HostArray], ShapeKernels, Protocol):
         self, pairs: Pairs, turns: Turns, usable: HostArray, reusable: HostArray, choices: HostArray, /
     ) -> None:
         """In each turn, a prediction whose choice is still -1 takes its best usable pair whose target is free."""
+
+    def resampled_ap(self, ranking: Ranking, weights: HostArray, steps: int, points: int, /) -> HostArray:
+        """[R] from uint8 draws [images, R]: the mean over `steps` thresholds, at `points` recalls or with 0 at all."""
 
 
 class Shortcuts(Protocol[ArrayT]):

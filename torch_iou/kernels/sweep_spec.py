@@ -82,3 +82,13 @@ class Curves(NamedTuple):
     right: NDArray[np.uint64]  # [D]: it takes a target that counts
     ignored: NDArray[np.uint64]  # [D]: it takes one that does not
     ranks: NDArray[np.int32]  # [D]: how many detections of its image come before it
+
+
+class Ranking(NamedTuple):
+    """One class's detections, best score first, for `resampled_ap`."""
+
+    images: NDArray[np.int32]  # [D]
+    copies: NDArray[np.int32]  # [D]: -1 counts once for each draw of its image; k counts once if there are over k
+    right: NDArray[np.uint64]  # [D], as in `Curves`
+    ignored: NDArray[np.uint64]
+    target_images: NDArray[np.int32]  # [G]

@@ -141,6 +141,7 @@ def summarise(
         num_capped=sum(int(np.count_nonzero(each.capped)) for each in outcomes.values()),
         most_detections=int(most.max(initial=0)),
         cut_off_score=_cut_off_score(all_scores),
+        _image_areas=np.bincount(target_images, areas, rules.num_images).astype(np.float64),
         _outcomes=tuple(tuple(outcomes[index]) for index in range(len(labels))),
     )
 

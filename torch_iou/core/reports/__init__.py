@@ -1,9 +1,10 @@
 """Frozen results, in float64."""
 
-from .base import Report, divide, mean_of_defined, printable
+from .base import Report, Table, divide, mean_of_defined, printable
 from .box_diagnosis import BoxDiagnosis
 from .box_iou import BoxClassScores, BoxIoUReport
 from .box_map import BoxMAPReport
+from .comparison import Comparison
 from .segmentation import GroupScores, MultilabelReport, PerImageScores, PixelReport, SegmentationReport
 
 __all__ = [
@@ -11,12 +12,14 @@ __all__ = [
     "BoxDiagnosis",
     "BoxIoUReport",
     "BoxMAPReport",
+    "Comparison",
     "GroupScores",
     "MultilabelReport",
     "PerImageScores",
     "PixelReport",
     "Report",
     "SegmentationReport",
+    "Table",
     "divide",
     "mean_of_defined",
     "printable",

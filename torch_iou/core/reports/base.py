@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import importlib
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from ...kernels.api import ArrayOps
 from ...kernels.arrays import ArrayT
+from .markup import Printable, Sheet
+from .markup import printable as printable
 from .table import Cell as Cell
 from .table import Table as Table
 from .table import cell_text as cell_text
-from .table import printable as printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +30,11 @@ def divide(xp: ArrayOps[ArrayT], part: ArrayT, whole: ArrayT) -> ArrayT:
 def mean_of_defined(xp: ArrayOps[ArrayT], values: ArrayT, included: ArrayT | bool = True) -> ArrayT:
     used = (values == values) & included
     return divide(xp, xp.where(used, values, 0.0).sum(), used.sum())
+
+
+def mean_along(xp: ArrayOps[ArrayT], values: ArrayT, axis: int, included: ArrayT | bool = True) -> ArrayT:
+    used = (values == values) & included
+    return divide(xp, xp.where(used, values, 0.0).sum(axis), used.sum(axis))
 
 
 def names_or_numbers(class_names: Sequence[str] | None, classes: Iterable[object]) -> tuple[str, ...]:
@@ -45,7 +51,16 @@ class Frozen:
                 value.flags.writeable = False
 
 
-class Report(Frozen, ABC):
+class Origin(NamedTuple):
+    """The files that a report is of, as `compare` needs them."""
+
+    images: Table
+    listed: int | None = None  # the rows after these are images that only the predictions name
+    in_pixels: bool = True
+    settings: Mapping[str, object] = {}  # more that all compared reports must share
+
+
+class Report(Frozen, Printable):
     _plot: ClassVar[str]
 
     @abstractmethod
@@ -60,9 +75,8 @@ class Report(Frozen, ABC):
     def _by_class(self) -> dict[str, float]:
         """The headline's value for each class, keyed for loggers."""
 
-    def notes(self) -> list[str]:
-        """What a reader needs to know to interpret the figures."""
-        return []
+    def origin(self) -> Origin | None:
+        return None
 
     def tables(self) -> list[Table]:
         """The figures by class, if there are any, then the overall ones."""
@@ -82,8 +96,5 @@ class Report(Frozen, ABC):
         axes: Axes = getattr(importlib.import_module("torch_iou.plot"), self._plot)(self, ax=ax)
         return axes
 
-    def __str__(self) -> str:
-        parts = (*self.shown_tables(), "\n".join(map(printable, self.notes())))
-        return "\n\n".join(str(part) for part in parts if part)
-
-    __repr__ = __str__
+    def sheets(self, percent: bool = False) -> list[Sheet]:
+        return [sheet for table in self.shown_tables() if table for sheet in table.sheets(percent)]

@@ -12,6 +12,7 @@ from ...kernels.arrays import Floats, HostArray, Integers
 from ..limits import MAX_SEGMENTATION_CLASSES
 from ..public import public
 from .base import Frozen, Table
+from .markup import Printable, Sheet
 
 OUTCOMES = ("class", "location", "both", "duplicate", "background", "missed", "right", "ignored")
 CLASS, LOCATION, BOTH, DUPLICATE, BACKGROUND, MISSED, RIGHT, IGNORED = range(len(OUTCOMES))
@@ -32,7 +33,7 @@ class Verdicts(NamedTuple):
 
 @public()
 @dataclass(frozen=True, eq=False, repr=False)
-class BoxDiagnosis(Frozen):
+class BoxDiagnosis(Frozen, Printable):
     """What became of every target, and of every prediction that reaches `score_threshold`."""
 
     score_threshold: float
@@ -127,6 +128,8 @@ class BoxDiagnosis(Frozen):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state | {side: Verdicts(*state[side]) for side in ("_preds", "_target")})
 
-    def __repr__(self) -> str:
-        heading = f"At IoU {self.iou_threshold:g}, for scores of {self.score_threshold:g} or more:"
-        return "\n\n".join([heading, *map(str, self.shown_tables())])
+    def sheets(self, percent: bool = False) -> list[Sheet]:
+        return [sheet for table in self.shown_tables() for sheet in table.sheets(percent)]
+
+    def notes(self) -> list[str]:
+        return [f"At IoU {self.iou_threshold:g}, for scores of {self.score_threshold:g} or more."]

@@ -52,6 +52,7 @@ class BoxMAPReport(Report):
     most_detections: int = 0  # of a class that has targets, in one image
     cut_off_score: float = math.nan  # the lowest score, if the scores look cut off there
     _outcomes: tuple[tuple[HostArray, ...], ...] = ()  # plain tuples, so that a pickle names no inner class
+    _image_areas: Floats | None = None  # [images]: of the targets, by which `compare` knows them
 
     def summary(self) -> dict[str, float]:
         return dict(zip(self.stat_names, self.stats.tolist(), strict=True)) | {

@@ -8,13 +8,13 @@ from typing import Generic, Literal, TypeAlias
 
 from ...kernels.api import ArrayOps
 from ...kernels.arrays import ArrayT
-from .base import divide, mean_of_defined
+from .base import divide, mean_along, mean_of_defined
 
 Empty: TypeAlias = Literal["skip", "skip_target", "perfect"]
 
 
 class PixelFigures(Generic[ArrayT]):
-    """Each figure is worked out when it is asked for."""
+    """Each figure is worked out when it is asked for. Classes are on the last axis."""
 
     def __init__(
         self, xp: ArrayOps[ArrayT], right: ArrayT, support: ArrayT, predicted: ArrayT, in_means: ArrayT
@@ -44,29 +44,29 @@ class PixelFigures(Generic[ArrayT]):
 
     @property
     def mean_iou(self) -> ArrayT:
-        return mean_of_defined(self.xp, self.iou, self.in_means)
+        return mean_along(self.xp, self.iou, -1, self.in_means)
 
     @property
     def mean_dice(self) -> ArrayT:
-        return mean_of_defined(self.xp, self.dice, self.in_means)
+        return mean_along(self.xp, self.dice, -1, self.in_means)
 
     @property
     def mean_accuracy(self) -> ArrayT:
-        return mean_of_defined(self.xp, self.recall, self.in_means)
+        return mean_along(self.xp, self.recall, -1, self.in_means)
 
     @property
     def pixel_accuracy(self) -> ArrayT:
-        return divide(self.xp, self.right.sum(), self.support.sum())
+        return divide(self.xp, self.right.sum(-1), self.support.sum(-1))
 
     @property
     def frequency_weighted_iou(self) -> ArrayT:
         weights = self.support * self.in_means
-        return divide(self.xp, self.xp.where(weights > 0, self.iou * weights, 0.0).sum(), weights.sum())
+        return divide(self.xp, self.xp.where(weights > 0, self.iou * weights, 0.0).sum(-1), weights.sum(-1))
 
     @property
     def micro_iou(self) -> ArrayT:
-        right = (self.right * self.in_means).sum()
-        return divide(self.xp, right, ((self.support + self.predicted) * self.in_means).sum() - right)
+        right = (self.right * self.in_means).sum(-1)
+        return divide(self.xp, right, ((self.support + self.predicted) * self.in_means).sum(-1) - right)
 
 
 class ImageFigures(Generic[ArrayT]):
@@ -81,10 +81,6 @@ class ImageFigures(Generic[ArrayT]):
         if self.empty == "skip_target":
             return self.counts.xp.where(self.counts.support > 0, values, math.nan)
         return self.counts.xp.where(values == values, values, 1.0) if self.empty == "perfect" else values
-
-    def _mean(self, values: ArrayT, axis: int, included: ArrayT | bool = True) -> ArrayT:
-        used = (values == values) & included
-        return divide(self.counts.xp, self.counts.xp.where(used, values, 0.0).sum(axis), used.sum(axis))
 
     @cached_property
     def iou(self) -> ArrayT:
@@ -101,7 +97,7 @@ class ImageFigures(Generic[ArrayT]):
             raise AttributeError(name)
         xp, in_means = self.counts.xp, self.counts.in_means
         if kind.endswith("class"):
-            by_class = self._mean(getattr(self, figure), 0)
+            by_class = mean_along(xp, getattr(self, figure), 0)
             return by_class if kind == "class" else mean_of_defined(xp, by_class, in_means)
-        by_image = self._mean(getattr(self, figure), 1, in_means)
+        by_image = mean_along(xp, getattr(self, figure), 1, in_means)
         return by_image if kind == "image" else mean_of_defined(xp, by_image)

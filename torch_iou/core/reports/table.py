@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TypeAlias
@@ -11,22 +10,24 @@ from typing import TypeAlias
 import numpy as np
 
 from ...kernels.arrays import HostArray
+from ..public import public
+from .markup import Printable, Sheet, in_notebook, printable
 
 Cell: TypeAlias = str | int | float
 _ROWS_IN_REPR = 30
 
 
-def printable(text: str) -> str:
-    """Spell out characters that would steer a terminal or reorder its text."""
-    return "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") else char for char in text
-    )
-
-
-def cell_text(cell: Cell) -> str:
+def cell_text(cell: Cell, percent: bool = False, sign: str = "") -> str:
     if isinstance(cell, str):
         return printable(cell)
-    return ("-" if math.isnan(cell) else f"{cell:.4f}") if isinstance(cell, float) else f"{cell:,}"
+    if isinstance(cell, float):
+        return "-" if math.isnan(cell) else f"{100 * cell:{sign}.2f}" if percent else f"{cell:{sign}.4f}"
+    return f"{cell:,}"
+
+
+def _is_share(figure: Cell) -> bool:
+    """A detector's confidence is no percentage."""
+    return figure not in ("score", "best_threshold", "best_score_threshold")
 
 
 def _column(cells: HostArray | Sequence[Cell]) -> HostArray:
@@ -39,7 +40,8 @@ def _column(cells: HostArray | Sequence[Cell]) -> HostArray:
     return column
 
 
-class Table:
+@public()
+class Table(Printable):
     """Named columns. `table["name"]` is an array, and iterating gives a dict for each row, which pandas takes."""
 
     columns: dict[str, HostArray]
@@ -86,13 +88,24 @@ class Table:
         pairs = zip(self.columns.values(), other.columns.values(), strict=True)
         return all(((own == theirs) | ((own != own) & (theirs != theirs))).all() for own, theirs in pairs)
 
-    def __str__(self) -> str:
-        from tabulate import tabulate
+    def __getstate__(self) -> dict[str, object]:
+        return {"columns": self.columns}
 
-        texts = [[cell_text(cell) for cell in row] for row in self.rows]
-        alignment = ["left"] + ["right"] * (len(self.headers) - 1)
-        return tabulate(texts, self.headers, disable_numparse=True, colalign=alignment if texts else None)
+    def sheets(self, percent: bool = False) -> list[Sheet]:
+        by_row, shares = self.headers[:1] == ["overall"], [percent and _is_share(name) for name in self.columns]
+        texts = [
+            [cell_text(cell, share and (not by_row or _is_share(row[0]))) for cell, share in zip(row, shares, strict=True)]
+            for row in self.rows
+        ]
+        return [Sheet(self.headers, texts)]
+
+    def _start(self) -> tuple[list[Sheet], list[str]]:
+        more = [f"... {len(self):,} rows in all"] * (len(self) > _ROWS_IN_REPR)
+        return self.take(slice(_ROWS_IN_REPR)).sheets(), more
+
+    def _repr_html_(self) -> str:
+        return in_notebook(*self._start())
 
     def __repr__(self) -> str:
-        more = f"\n... {len(self):,} rows in all" if len(self) > _ROWS_IN_REPR else ""
-        return f"{self.take(slice(_ROWS_IN_REPR))}{more}"
+        (sheet,), more = self._start()
+        return "\n".join([sheet.text(), *more])

@@ -8,6 +8,7 @@ from .one_hot import hot_channels
 from .overlaps import box_overlaps
 from .pairs import box_pairs, take_in_turn
 from .pixels import count_pixels
+from .resampling import resampled_ap
 from .rle import decode_rles, draw_polygons, paint_runs, run_overlaps, unwrap_rles
 from .rotated import meeting_pairs, rotated_overlaps
 from .sharing import add_counts
@@ -29,6 +30,7 @@ __all__ = [
     "paint_runs",
     "rotated_overlaps",
     "run_overlaps",
+    "resampled_ap",
     "sweep_detections",
     "take_in_turn",
     "unwrap_rles",

@@ -15,6 +15,7 @@ from ..shape_spec import RotatedRequest
 from . import masks, matching, merging, overlaps, pairs, pixels, rle, rotated, sweep
 from .images import count_images
 from .one_hot import hot_channels
+from .resampling import resampled_ap
 
 
 def _first_copy(counts: ArrayT) -> ArrayT:
@@ -93,6 +94,7 @@ class _NumpyKernels(PortableKernels[HostArray]):
     decode_rles, draw_polygons = staticmethod(rle.decode_rles), staticmethod(rle.draw_polygons)
     run_overlaps, paint_runs = staticmethod(rle.run_overlaps), staticmethod(rle.paint_runs)
     sweep_detections = staticmethod(sweep.sweep_detections)
+    resampled_ap = staticmethod(resampled_ap)
     box_pairs, take_in_turn = staticmethod(pairs.box_pairs), staticmethod(pairs.take_in_turn)
 
 
