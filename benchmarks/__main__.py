@@ -15,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from . import boxes, commands, diagnosis, gpu, label_maps, loops, regions, scores, shapes
+from . import boxes, commands, comparing, diagnosis, gpu, label_maps, loops, regions, scores, shapes
 from .inputs import mask_source
 from .publish import RESULTS, ROOT, duration, publish
 from .timing import measure, verdicts
@@ -30,6 +30,7 @@ GROUPS = {
     "Loops": loops,
     "Processes": commands,
 }
+GROUPS["Comparing"] = comparing
 PACKAGES = ["torch", "numpy", "numba", "triton", "torchvision", "torchmetrics", "hotcoco", "opencv-python-headless"]
 PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "faster-coco-eval", "pillow", "kornia-rs"]
 PACKAGES += ["monai"]

@@ -57,7 +57,8 @@ def test_names_stay_text_everywhere(masks):
     assert (rows["class", "道路"]["iou"], rows["image", "'@<b>"]["mean_iou"]) == ("1.0", "0.25")
     assert ("class", "'=1+1") in rows and rows["overall", "all"]["pixel_accuracy"] == str(6 / 7)
     page = Path("page.html").read_text("utf-8")
-    assert "<script" not in page and "<b>" not in page and "&lt;script&gt;" in page
+    assert page.count("<script") == 1 and "<script>alert" not in page
+    assert "<b>" not in page and "&lt;script&gt;" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 3 and all(source.startswith("data:image/") for source in sources)
     chart = base64.b64decode(sources[0].split(",")[1]).decode()
@@ -107,7 +108,7 @@ def test_files_are_written_though_nobody_reads_standard_output(line, masks):
 
 
 def test_no_flag_is_dropped_and_no_input_overwritten(masks):
-    assert "--pred is given twice" in refusal("seg", "--pred", "other", **MASKS)
+    assert "--target is given twice" in refusal("seg", "--target", "other", **MASKS)
     assert "pass --html too" in refusal("seg", **MASKS, images="t")
     assert "would overwrite a file that is scored" in refusal("seg", **MASKS, csv="t/a.png")
     assert "cannot share standard output" in refusal("seg", **MASKS, csv="-", json="-")

@@ -199,3 +199,33 @@ def demo_folder(tmp_path_factory):
 def test_snippets(page, demo_folder, monkeypatch):
     monkeypatch.chdir(demo_folder)
     assert run_snippets((FOLDER / "manual" / f"{page}.txt").read_text("utf-8"), page)
+
+
+@pytest.mark.parametrize("name", EXPECTED["files"])
+def test_reports_on_files(name, monkeypatch):
+    monkeypatch.chdir(FOLDER / "files")
+    stored, expected = unpickled(name), EXPECTED["files"][name]
+    for report in (stored, pickle.loads(pickle.dumps(stored))):
+        assert_figures(report.to_dict(), expected["figures"])
+        for table, (headers, rows) in zip([*report.tables(), report.images], expected["tables"], strict=True):
+            assert table.take(slice(len(rows))) == torch_iou.Table(headers, rows)
+        assert set(expected["notes"]) <= set(report.notes()) and report.worst(2) == expected["worst"]
+        assert report.worst_images(1)["image"][0] in str(report.image_details()) and "mean_iou" in str(report)
+        second = report.labels(1) if "masks" in name else report.boxes(1)
+        assert json.loads(json.dumps(second, default=np.ndarray.tolist)) == expected["second"]
+
+
+def test_old_reports_on_files_beside_new_ones(monkeypatch):
+    monkeypatch.chdir(FOLDER / "files")
+    masks, boxes = unpickled("score_masks-binary"), unpickled("score_boxes-scored")
+    new_masks = torch_iou.score_masks("bits", "bits", num_classes=2)
+    new_boxes = torch_iou.score_boxes("scored", "boxes", classes=boxes.class_names, image_sizes="sizes.json")
+    assert masks.inputs() == new_masks.inputs() and masks.per_image is None
+    assert boxes.diagnosis.matches == new_boxes.diagnosis.matches and boxes.photo(0) is None
+    for old, today in ((masks, new_masks), (boxes, new_boxes)):
+        comparison = torch_iou.compare({"old": old, "new": today})
+        assert comparison.differences[1] == pytest.approx(0) and np.isnan(comparison.intervals).all()
+        assert re.search(r"no intervals: old .* 0\.1\.0", str(comparison))
+    for lost in (boxes.inputs, boxes.average_precision.class_outcomes):
+        with pytest.raises(ValueError, match=r"0\.1\.0"):
+            lost()

@@ -18,6 +18,7 @@ def register_old_modules() -> None:
         "core.box_iou": {"BoxIoUScorer": None},
         "core.box_map": {"BoxMAPScorer": None},
         "core.box_records": {"Records": _Tuple, "SideRecords": _Tuple},
+        "files.masks.settling": {"Settled": _Tuple},
         "metrics.ranks": {"Ranks": SimpleNamespace},
         "metrics.recording": {"RecordLog": SimpleNamespace},
     }

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 from .. import __version__
 from ..files.options import ENCODINGS, IMAGE_KEYS, IOU_TYPES, PROTOCOL_NAMES, TEXT_LAYOUTS, WORST_BY
+
+_SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
 
 class _Once(Action):
@@ -51,7 +54,9 @@ def _count(text: str) -> int:
 def _add_mask_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("files").add_argument
     for side, noun in (("target", "true"), ("pred", "predicted")):
-        add(f"--{side}", required=True, metavar="PATH", help=f"a folder of {noun} masks, one mask, or a list file")
+        several = _SEVERAL if side == "pred" else {}
+        kinds = f"a folder of {noun} masks, one mask, or a list file{'; several are compared' * bool(several)}"
+        add(f"--{side}", required=True, metavar="PATH", help=kinds, **several)
         add(f"--{side}-root", metavar="DIR", help="the folder of a list file's entries (default: its own)")
         add(f"--{side}-suffix", metavar="TEXT", help="take only the names that end so, and pair them without it")
     add("--skip-bad", action="store_true", help="score the other files if some cannot be, and list those")
@@ -100,7 +105,8 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("files").add_argument
     kinds = "COCO JSON, CSV, or a folder of text, VOC XML or labelme JSON"
     add("--target", required=True, metavar="PATH", help=f"true boxes: an Ultralytics data.yaml, {kinds}")
-    add("--pred", required=True, metavar="PATH", help=f"predicted boxes: an Ultralytics run's folder, {kinds}")
+    runs = f"predicted boxes: an Ultralytics run's folder, {kinds}; several are compared"
+    add("--pred", required=True, metavar="PATH", help=runs, **_SEVERAL)
     _add_format_flags(parser)
     add("--split", metavar="NAME", help="the split of a data.yaml (default: val)")
     add("--iou-type", choices=IOU_TYPES, help="score rotated boxes by the upright boxes around them")
@@ -140,9 +146,22 @@ def _add_format_flags(parser: ArgumentParser) -> None:
 
 
 def _add_output_flags(parser: ArgumentParser, images: str) -> None:
+    add = parser.add_argument_group("comparing (with one --pred, any of these gives its interval)").add_argument
+    add("--names", metavar="NAME", help="of the models (default: where their paths differ)", **_SEVERAL)
+    add("--headline", metavar="KEY", help="the score to compare, such as mean_dice, iou/NAME or ap50")
+    add("--resamples", type=_count, metavar="N", help="for the intervals (default: 1000); 0 leaves them out")
+    add("--seed", type=_count, metavar="N", help="of the resamples (default: 0)")
+
     add = parser.add_argument_group("output").add_argument
+    add("--format", choices=("text", "markdown", "latex"), help="of the printed tables (default: text)")
+    add("--percent", action="store_true", help="print scores from 0 to 100, on the page too")
     add("--json", metavar="FILE", help="write the report's fields; - is standard output")
     add("--csv", metavar="FILE", help="write scores by class and by image")
     add("--html", metavar="FILE", help="write one page with tables, charts and the worst images")
-    add("--worst", type=_count, metavar="K", help="list the K worst images (the page draws 5 by default)")
+    add(
+        "--worst",
+        type=_count,
+        metavar="K",
+        help="list the K images that are worst, or where models differ most (page: 5)",
+    )
     add("--images", metavar="DIR", help=images)

@@ -1,17 +1,18 @@
-"""A report as JSON and as CSV."""
+"""A report or a comparison as JSON and as CSV."""
 
 from __future__ import annotations
 
 import csv
 import io
 import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import cache, lru_cache
 
 import msgspec
 import numpy as np
 
-from ..core.reports import BoxDiagnosis
+from ..core.reports import BoxDiagnosis, Comparison
 from ..core.reports.base import Cell, Table, printable
 from ..files.report import FilesReport, fields_of
 
@@ -20,6 +21,26 @@ _MOST_MATCHES = 50_000  # predictions: each takes over 100 bytes
 
 
 def as_json(report: FilesReport, worst: Table | None) -> bytes:
+    return _json(_document(report) | ({} if worst is None else {"worst": worst}))
+
+
+def comparison_as_json(comparison: Comparison, reports: Mapping[str, FilesReport], listed: Table | None) -> bytes:
+    """Its fields, and under "reports" what each model alone would give."""
+    document = fields_of(comparison) | {"notes": comparison.notes(), "reports": list(map(_document, reports.values()))}
+    del document["remarks"]
+    return _json(document | ({} if listed is None else {"worst": _as_lists(listed)}))
+
+
+def _as_lists(images: Table) -> list[dict[str, object]]:
+    """The columns are users' names, which as keys would not be escaped."""
+    return [{"image": name, "scores": scores} for name, *scores in images.rows]
+
+
+def _json(document: dict[str, object]) -> bytes:
+    return msgspec.json.encode(_plain(document)) + b"\n"
+
+
+def _document(report: FilesReport) -> dict[str, object]:
     document = {**report.summary(), **fields_of(report)} | {"notes": report.notes()}
     del document["remarks"]
     if isinstance(found := getattr(report, "diagnosis", None), BoxDiagnosis):
@@ -31,9 +52,7 @@ def as_json(report: FilesReport, worst: Table | None) -> bytes:
         }
         if not is_short:
             document["notes"] = [*report.notes(), "There are too many matches to list here. Pass --matches FILE."]
-    if worst is not None:
-        document["worst"] = worst
-    return msgspec.json.encode(_plain(document)) + b"\n"
+    return document
 
 
 def _plain(value: object) -> object:
@@ -82,13 +101,31 @@ def as_csv(report: FilesReport) -> bytes:
     return _encoded(text)
 
 
-def matches_as_csv(found: BoxDiagnosis) -> bytes:
+def comparison_as_csv(comparison: Comparison) -> bytes:
+    """A row for each model."""
+    table = comparison.table
+    return _csv(map(printable, table.headers), _rows(table))
+
+
+def matches_as_csv(found: Sequence[BoxDiagnosis], names: Sequence[str] | None) -> bytes:
+    """With `names`, a first column says which model a row is of."""
+    if names is None:
+        return _csv(found[0].matches.headers, _rows(found[0].matches))
+    rows = ((name, *row) for name, each in zip(map(_inert, names), found, strict=True) for row in _rows(each.matches))
+    return _csv(["model", *found[0].matches.headers], rows)
+
+
+def _rows(table: Table) -> Iterable[Sequence[Cell]]:
     columns = []
-    for column in found.matches.columns.values():
+    for column in table.columns.values():
         cells = [cell if cell == cell else "" for cell in column.tolist()]  # not NaN
         columns.append(map(cache(_inert), cells) if column.dtype == object else cells)
+    return zip(*columns, strict=True)
+
+
+def _csv(headers: Iterable[str], rows: Iterable[Sequence[Cell]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([found.matches.headers, *zip(*columns, strict=True)])
+    csv.writer(text).writerows([headers, *rows])
     return _encoded(text)
 
 

@@ -31,7 +31,7 @@ class Outputs:
 
 
 @contextmanager
-def opened(paths: Mapping[str, str], inputs: Mapping[str, str]) -> Iterator[Outputs]:
+def opened(paths: Mapping[str, str], inputs: Iterable[tuple[str, str]]) -> Iterator[Outputs]:
     """Check the paths on entry, before the work, and write what the block has set on exit."""
     printed = [kind for kind, path in paths.items() if path == "-" or open_descriptor(path) == 1]
     files = {kind: path for kind, path in paths.items() if kind not in printed}
@@ -39,7 +39,7 @@ def opened(paths: Mapping[str, str], inputs: Mapping[str, str]) -> Iterator[Outp
         raise ValueError(f"{' and '.join(map(option, printed))} cannot share standard output.")
     if sys.stdout is None and (printed or not files):
         raise ValueError("Standard output is closed, so the result has nowhere to go.")
-    taken = {os.path.realpath(path): name for name, path in inputs.items()}
+    taken = {os.path.realpath(path): name for name, path in inputs}
     for kind, path in files.items():
         if (other := taken.setdefault(os.path.realpath(path), kind)) != kind and path != os.devnull:
             raise ValueError(f"{option(kind, path)} would overwrite {option(other)}.")

@@ -28,11 +28,11 @@ def drawing(photo: str | None = None, advice: str = "") -> Iterator[None]:
             raise ValueError(f"{photo} cannot be drawn: {error}.{advice}") from None
 
 
-def rendered(ax: Axes, kind: str, dpi: int = 100) -> bytes:
+def rendered(ax: Axes, kind: str, dpi: int = 100, padding: float = 0.1) -> bytes:
     """Save the figure in that format, and close it."""
     figure, data = ax.figure, io.BytesIO()
     assert isinstance(figure, Figure)
     options = {"pil_kwargs": {"quality": 88}} if kind == "jpeg" else {}
-    figure.savefig(data, format=kind, dpi=dpi, bbox_inches="tight", **options)  # type: ignore[arg-type]
+    figure.savefig(data, format=kind, dpi=dpi, bbox_inches="tight", pad_inches=padding, **options)  # type: ignore[arg-type]
     plt.close(figure)
     return data.getvalue()

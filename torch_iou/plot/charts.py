@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import to_rgba_array
 
-from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, PixelReport, SegmentationReport, divide
+from ..core.checks import one_of
+from ..core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport, Comparison, PixelReport, SegmentationReport, divide
 from ..core.reports.base import cell_text
 from ..kernels import numpy_ops
 from ..kernels.arrays import Floats, Integers
@@ -16,49 +19,104 @@ from .canvas import axes_or_new, class_colours, fonts, label
 _MOST_NAMES = 200  # with more classes, charts show numbers
 _MOST_CELL_TEXTS, _MOST_CELL_COUNTS = 20, 30  # classes
 _MOST_CURVES = 12
+_BLUE, _RED = "#4878b0", "#c44e52"
 
 
-def plot_iou(report: PixelReport | BoxIoUReport, *, ax: Axes | None = None) -> Axes:
-    """A bar for each class's IoU, and a line at the mean."""
+def plot_iou(
+    report: PixelReport | BoxIoUReport, *, sort: bool = False, percent: bool = False, ax: Axes | None = None
+) -> Axes:
+    """A bar for each class's IoU, and a line at the mean. `sort` puts the best first."""
     if isinstance(report, PixelReport):
-        return _bars(ax, report.class_names, report.iou, report.mean_iou, "IoU")
+        return _bars(ax, report.class_names, report.iou, report.mean_iou, "IoU", sort, percent)
     if report.per_class is None:
-        return _bars(ax, ["all boxes"], np.array([report.mean_iou]), report.mean_iou, "IoU")
+        return _bars(ax, ["all boxes"], np.array([report.mean_iou]), report.mean_iou, "IoU", sort, percent)
     shown = report.classes_with_boxes()
-    return _bars(ax, _names(report, shown), report.per_class.mean_iou[shown], report.mean_iou, "IoU")
+    return _bars(ax, _names(report, shown), report.per_class.mean_iou[shown], report.mean_iou, "IoU", sort, percent)
 
 
-def plot_ap(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
-    """A bar for each class's AP, and a line at the mean."""
+def plot_ap(report: BoxMAPReport, *, sort: bool = False, percent: bool = False, ax: Axes | None = None) -> Axes:
+    """A bar for each class's AP, and a line at the mean. `sort` puts the best first."""
     shown = report.classes_with_boxes()
-    return _bars(ax, _names(report, shown), report.ap[shown], report.mean_ap, "AP")
+    return _bars(ax, _names(report, shown), report.ap[shown], report.mean_ap, "AP", sort, percent)
+
+
+def plot_comparison(comparison: Comparison, *, percent: bool = False, ax: Axes | None = None) -> Axes:
+    """Each model's score and its interval, the best first."""
+    order, scale = np.argsort(-comparison.scores, kind="stable"), 100 if percent else 1
+    ax, positions = _rows(ax, [comparison.names[model] for model in order], 0.32, width=5.2)
+    ax.hlines(positions, *(scale * comparison.intervals[order]).T, color=_BLUE, linewidth=2)
+    ax.plot(scale * comparison.scores[order], positions, "o", color=_BLUE)
+    ax.grid(axis="x", color="0.9")
+    ax.set_title(label(comparison.headline) + ", with 95% intervals" * bool(comparison.resamples), fontfamily=fonts())
+    return ax
+
+
+def plot_differences(
+    comparison: Comparison, model: str | int = -1, *, percent: bool = False, ax: Axes | None = None
+) -> Axes:
+    """A bar for each class: a model's score less the first's, the largest gain first, with its interval.
+
+    `model` is a name or a position. A bar is pale if its interval holds 0.
+    """
+    index = comparison.names.index(one_of("model", model, comparison.names)) if isinstance(model, str) else model
+    values, ends = (
+        (100 if percent else 1) * figures[index]
+        for figures in (comparison.class_differences, comparison.class_difference_intervals)
+    )
+    order = np.argsort(-values, kind="stable")[: np.count_nonzero(values == values)]
+    values, (low, high) = values[order], ends[order].T
+    ax, positions = _rows(ax, [comparison.class_names[each] for each in order], width=5.2)
+    colours = to_rgba_array([_BLUE, _RED])[(values < 0).astype(int)]
+    colours[(low <= 0) & (high >= 0), 3] = 0.4
+    corners = np.stack([values[:, None] * [0, 1, 1, 0], positions[:, None] + [-0.4, -0.4, 0.4, 0.4]], 2)
+    ax.add_collection(PolyCollection(list(corners), facecolors=colours))
+    ax.hlines(positions, low, high, color="0.15", linewidth=1 if len(order) <= _MOST_NAMES else 0.2)
+    ax.axvline(0, color="0.15", linewidth=0.8)
+    ax.autoscale_view(scaley=False)
+    ax.tick_params(labeltop=len(order) > 30)
+    names = f"{label(comparison.names[index])} - {label(comparison.names[0])}"
+    ax.set_title(f"{names}\n{comparison.class_figure} by class", fontfamily=fonts(), fontsize=11)
+    return ax
 
 
 def _names(report: SegmentationReport | BoxIoUReport | BoxMAPReport | BoxDiagnosis, shown: Integers) -> list[str]:
     return [report.class_names[index] for index in shown]
 
 
-def _bars(ax: Axes | None, names: Sequence[str], values: Floats, mean: float, figure: str) -> Axes:
-    named = len(names) <= _MOST_NAMES
-    ax = axes_or_new(ax, 6.2, 1.1 + 0.2 * len(names) if named else 8)
-    positions = np.arange(len(names))
+def _rows(ax: Axes | None, names: Sequence[str], height: float = 0.2, width: float = 6.2) -> tuple[Axes, Integers]:
+    """Axes with a row for each name, from the top down."""
+    named, positions = len(names) <= _MOST_NAMES, np.arange(len(names))
+    ax = axes_or_new(ax, width, 1.1 + height * max(len(names), 2) if named else 8)
     if named:
-        bars = ax.barh(positions, np.nan_to_num(values), color="#4878b0")
+        ax.set_yticks(positions, [label(name) for name in names], fontsize=9, fontfamily=fonts())
+    else:
+        ax.set_ylabel("rank")
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax, positions
+
+
+def _bars(
+    ax: Axes | None, names: Sequence[str], values: Floats, mean: float, figure: str, sort: bool, percent: bool
+) -> Axes:
+    order, scale = np.argsort(-values, kind="stable") if sort else np.arange(len(names)), 100 if percent else 1
+    ax, positions = _rows(ax, [names[index] for index in order])
+    values = scale * values[order]
+    if len(names) <= _MOST_NAMES:
+        bars = ax.barh(positions, np.nan_to_num(values), color=_BLUE)
         ax.bar_label(
             bars,
-            ["-" if np.isnan(value) else f"{value:.3f}" for value in values],
+            ["-" if np.isnan(value) else f"{value:.{1 if percent else 3}f}" for value in values],
             padding=3,
             fontsize=8,
             bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.5},
         )
-        ax.set_yticks(positions, [label(name) for name in names], fontsize=9, fontfamily=fonts())
     else:
-        ax.hlines(positions, 0, np.nan_to_num(values), color="#4878b0")
-        ax.set_ylabel("class")
-    ax.axvline(mean, color="#c44e52", linestyle="--", linewidth=1, zorder=0)
-    ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), ylim=(len(names) - 0.4, -0.6))
-    ax.set_title(f"{figure} by class (mean {cell_text(mean)})")
-    ax.spines[["top", "right"]].set_visible(False)
+        ax.hlines(positions, 0, np.nan_to_num(values), color=_BLUE)
+        ax.set_ylabel("rank" if sort else "class")
+    ax.axvline(scale * mean, color=_RED, linestyle="--", linewidth=1, zorder=0)
+    ax.set(xlim=(0, 1.1 * scale), xticks=np.linspace(0, scale, 6))
+    ax.set_title(f"{figure} by class (mean {cell_text(mean, percent)})")
     return ax
 
 
@@ -117,7 +175,7 @@ def plot_f1(report: BoxMAPReport, *, ax: Axes | None = None) -> Axes:
     ax = _curves(ax, report, points, by_class[report.num_targets > 0], together, "all classes")
     title = f"F1 at IoU {report.iou_thresholds[0]:g}"
     if best:
-        ax.plot(best, [report.f1_at_best], "o", color="#c44e52")
+        ax.plot(best, [report.f1_at_best], "o", color=_RED)
         title += f" (best {report.f1_at_best:.3f}, from a score of {report.best_threshold:.3g})"
     ax.set(xlim=(points[0], points[-1]), xlabel="score threshold", ylabel="F1", title=title)
     return ax

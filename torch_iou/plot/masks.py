@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Patch
+from matplotlib.typing import ColorType
 
 from ..core.checks import as_list
 from ..kernels.arrays import Floats, Integers
@@ -24,6 +26,7 @@ def plot_masks(
     *,
     class_names: Sequence[str] | None = None,
     ignore_index: int | Iterable[int] | None = None,
+    colours: Sequence[ColorType] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the image, the target, the prediction and the errors side by side, as the `child_axes` of `ax`.
@@ -31,7 +34,8 @@ def plot_masks(
     Args:
         image: A path, a Pillow image, an array or a tensor; or None to leave it out.
         preds: Labels [H, W], or scores [C, H, W].
-        target: Labels [H, W]. Negative ones, and `ignore_index`, are drawn black.
+        target: Labels [H, W]. Negative ones, and `ignore_index`, are drawn black, unless a class is.
+        colours: One for each class, in any form that matplotlib takes.
     """
     preds, target = to_numpy(preds), to_numpy(target)
     preds, target = (side[0] if side.ndim == 3 and len(side) == 1 else side for side in (preds, target))
@@ -42,9 +46,12 @@ def plot_masks(
     step = thinning(target.shape)
     preds, target = preds[..., ::step, ::step], target[::step, ::step]
     preds, target = (_classes(side, ignore_index) for side in (preds.argmax(0) if preds.ndim == 3 else preds, target))
-    errors = np.array([_RIGHT, _WRONG, _NO_CLASS])[np.where(target < 0, 2, preds != target)]
     panels: dict[str, Picture] = {} if image is None else {"image": image}
-    panels |= {"target": _painted(target), "prediction": _painted(preds), "errors": errors}
+    panels |= {
+        "target": painted(target, colours),
+        "prediction": painted(preds, colours),
+        "errors": errors(preds, target),
+    }
 
     ax = axes_or_new(ax, 3.2 * len(panels), 0.9 + 3.1 * min(target.shape[0] / target.shape[1], 2))
     ax.set_axis_off()
@@ -52,11 +59,10 @@ def plot_masks(
         panel = ax.inset_axes((position / len(panels), 0, 0.98 / len(panels), 0.92))
         show_image(panel, picture)
         panel.set_title(title, fontsize=10)
-    present, areas = np.unique(np.stack([preds, target]), return_counts=True)
-    listed = np.sort(present[np.argsort(-areas)[:_MOST_KEYS]])
+    listed = largest_classes([preds, target])
     known = as_list(class_names)
     names = ["no class" if c < 0 else label(known[c] if c < len(known) else c) for c in listed]
-    keys = [Patch(color=colour) for colour in _painted(listed)]
+    keys = [Patch(color=colour) for colour in painted(listed, colours)]
     legend = ax.legend(keys, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=7, frameon=False, fontsize=8)
     for text in legend.get_texts():
         text.set_fontfamily(fonts())
@@ -69,5 +75,23 @@ def _classes(labels: Numbers, ignore_index: int | Iterable[int] | None) -> Integ
     return np.where(np.isin(labels, as_list(ignore_index)) | (labels < 0), -1, labels.astype(np.int64))
 
 
-def _painted(classes: Integers) -> Floats:
-    return np.where(classes[..., None] < 0, _NO_CLASS, class_colours(classes))
+def largest_classes(masks: Sequence[Integers]) -> Integers:
+    """As many as a legend can hold, in order."""
+    present, areas = np.unique(np.stack(masks), return_counts=True)
+    return np.sort(present[np.argsort(-areas)[:_MOST_KEYS]])
+
+
+def painted(classes: Integers, colours: Sequence[ColorType] | None) -> Floats:
+    """RGB from 0 to 1."""
+    if colours is None:
+        return np.where(classes[..., None] < 0, _NO_CLASS, class_colours(classes))
+    table = to_rgba_array(colours)[:, :3]
+    if classes.max(initial=0) >= len(table):
+        raise ValueError(f"There are {len(table)} colours, but a label is {classes.max()}. Pass it as ignore_index.")
+    spare = np.array([_NO_CLASS, (1, 1, 1), (0.5, 0.5, 0.5), (0.75, 0.75, 0.75)])
+    distances = np.minimum(np.abs(spare[:, None] - table).max(2).min(1), 0.2)  # the first that no class is near
+    return np.asarray(np.vstack([table, spare[distances.argmax()]])[np.maximum(classes, -1)])
+
+
+def errors(preds: Integers, target: Integers) -> Floats:
+    return np.array([_RIGHT, _WRONG, _NO_CLASS])[np.where(target < 0, 2, preds != target)]

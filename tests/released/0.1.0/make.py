@@ -1,5 +1,6 @@
 """Writes this folder. Run it from a checkout of commit d52a1de: PYTHONPATH=. python path/to/make.py"""
 
+import contextlib
 import json
 import pickle
 import re
@@ -8,12 +9,13 @@ from pathlib import Path
 import lightning
 import numpy as np
 import torch
+from PIL import Image
 
 import torch_iou
 import torch_iou.huggingface
 import torch_iou.lightning
 
-FOLDER, RELEASE = Path(__file__).parent, Path(torch_iou.__file__).parents[1]
+FOLDER, RELEASE = Path(__file__).resolve().parent, Path(torch_iou.__file__).parents[1]
 NAMES, XYWH = ["road", "café", "sky"], {"box_format": "xywh"}
 rng = np.random.default_rng(0)
 
@@ -156,6 +158,59 @@ def store_compute_metrics():
     return figures
 
 
+MASK_CASES = {  # name: its two folders, and the options
+    "index": ("pred", "target", {"classes": NAMES, "ignore_index": 255, "exclude": "sky", "skip_bad": True}),
+    "colour": ("colour", "colour", {"preset": "voc"}),
+    "threshold": ("soft", "bits", {"num_classes": 2, "threshold": 127.5}),
+    "binary": ("bits", "bits", {"num_classes": 2}),
+}
+
+
+def write_files():
+    """With a generator of its own, so that the batches stay as they are."""
+    random = np.random.default_rng(1)
+    colours = np.array([[0, 0, 0], [128, 0, 0], [0, 128, 0], [224, 224, 192]], np.uint8)
+    for folder in ("pred", "target", "colour", "soft", "bits", "boxes", "scored", "unscored"):
+        Path(folder).mkdir(exist_ok=True)
+    for name in "abc":
+        masks = {
+            "pred": random.integers(3, size=(4, 6), dtype=np.uint8),
+            "target": random.choice(np.array([0, 1, 2, 255], np.uint8), (4, 6)),
+            "colour": colours[random.integers(4, size=(4, 6))],
+            "soft": random.integers(256, size=(4, 6), dtype=np.uint8),
+            "bits": random.random((4, 6)) < 0.5,
+        }
+        for folder, mask in masks.items():
+            if (folder, name) != ("pred", "c"):
+                Image.fromarray(mask).save(f"{folder}/{name}.png")
+        rows = np.column_stack([[0, 1, 2], random.uniform(0.3, 0.7, (3, 2)), random.uniform(0.2, 0.4, (3, 2))])
+        near = rows + np.pad(random.normal(0, 0.03, (3, 4)), ((0, 0), (1, 0)))
+        for folder, table in {"boxes": rows, "unscored": near, "scored": np.c_[near, random.random(3)]}.items():
+            np.savetxt(f"{folder}/{name}.txt", table, "%.3g")
+    Path("sizes.json").write_text(json.dumps({name: [200, 100] for name in "abc"}))
+
+
+def store_file_reports():
+    """From within `files`, so that every path is relative."""
+    (FOLDER / "files").mkdir(exist_ok=True)
+    with contextlib.chdir(FOLDER / "files"):
+        write_files()
+        reports = {
+            f"score_masks-{name}": torch_iou.score_masks(preds, target, **options)
+            for name, (preds, target, options) in MASK_CASES.items()
+        }
+        reports["score_boxes-scored"] = torch_iou.score_boxes(
+            "scored", "boxes", classes=NAMES, image_sizes="sizes.json"
+        )
+        reports["score_boxes-unscored"] = torch_iou.score_boxes("unscored", "boxes", iou_thresholds=[0.6])
+        for name, report in reports.items():
+            store(name, report)
+            second = report.labels(1) if "masks" in name else report.boxes(1)
+            found = {"figures": report.to_dict(), "tables": [*report.tables(), report.images], "second": second}
+            found |= {"notes": report.notes(), "worst": report.worst(2)}
+            yield name, json.loads(json.dumps(found, default=np.ndarray.tolist))
+
+
 def store_snippets():
     (FOLDER / "manual").mkdir(exist_ok=True)
     for page in [RELEASE / "README.md", *(RELEASE / "docs").glob("*.md")]:
@@ -174,6 +229,7 @@ if __name__ == "__main__":
         "metrics": dict(store_metrics()),
         "IoUCallback": store_callback(),
         "compute_metrics": store_compute_metrics(),
+        "files": dict(store_file_reports()),
     }
     text = ",\n".join(f'"{name}": {lines(entries)}' for name, entries in sections.items())
     (FOLDER / "expected.json").write_text(f"{{\n{text}\n}}\n")

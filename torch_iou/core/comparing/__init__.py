@@ -83,10 +83,12 @@ def compare(
         class_difference_intervals=difference_intervals[:, 1:],
         image_names=tuple(images),
         image_scores=image_scores,
-        figures=Table(["model", *shared], [(name, *map(each.summary.__getitem__, shared)) for name, each in by_name.items()]),
+        figures=Table(
+            ["model", *shared], [(name, *map(each.summary.__getitem__, shared)) for name, each in by_name.items()]
+        ),
         resamples=resamples,
         seed=seed,
-        remarks=(*remarks, *_notes(named)),
+        remarks=(*remarks, *_notes(named, headline)),
     )
 
 
@@ -95,11 +97,13 @@ def checked_draws(resamples: int = 0, seed: int = 0) -> tuple[int, int]:
 
 
 def _named(reports: Mapping[str, Report] | Iterable[Report] | Report) -> dict[str, Report]:
-    if not isinstance(reports, Mapping):
-        several = reports if isinstance(reports, Iterable) and not hasattr(reports, "report") else [reports]
-        reports = {f"model {number}": report for number, report in enumerate(several, 1)}  # type: ignore[misc]
-    named = {str(name): report for name, report in reports.items()}
-    if not named or len(named) < len(reports):
+    if isinstance(reports, Mapping):
+        given = list(reports.items())
+    else:
+        several = reports if isinstance(reports, Iterable) else [reports]
+        given = [(f"model {number}", report) for number, report in enumerate(several, 1)]
+    named = {str(name): report for name, report in given}
+    if not named or len(named) < len(given):
         raise ValueError("compare needs one report or more, each under a name of its own.")
     for name, report in named.items():
         if not isinstance(report, Report):
@@ -138,12 +142,13 @@ def _on_intervals(headlines: Floats, images: int, seed: int) -> list[str]:
     return notes
 
 
-def _notes(reports: Mapping[str, Report]) -> list[str]:
+def _notes(reports: Mapping[str, Report], headline: str) -> list[str]:
     """The reports' own, each once. Those that are not true of all models say of which."""
+    unshown = ("Classes with no box on either side", *["The per_image means"] * ("per_image/" not in headline))
     owners: dict[str, list[str]] = {}
     for name, report in reports.items():
         for note in dict.fromkeys(report.notes()):
-            if not note.startswith("Classes with no box on either side"):  # about the report's own table
+            if not note.startswith(unshown):
                 owners.setdefault(note, []).append(name)
     shared = [note for note, names in owners.items() if len(names) == len(reports)]
     return shared + [f"For {', '.join(names)}: {note}" for note, names in owners.items() if len(names) < len(reports)]

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from ...kernels.arrays import Floats, HostArray
-from ..reports import BoxIoUReport, BoxMAPReport, MultilabelReport, PixelReport, Report
+from ..reports import BoxIoUReport, BoxMAPReport, MultilabelReport, PixelReport, Report, SegmentationReport
 from ..reports.segmentation import BY_CLASS
 from . import resampling
 
@@ -77,7 +77,9 @@ def _entry(name: str, report: Report, headline: str) -> Entry:
     if headline not in choices:
         near = get_close_matches(str(headline), choices, 5, 0.5) or choices[:5]
         advice = " Figures by image need per_image=True." * (isinstance(report, PixelReport) and not report.per_image)
-        raise ValueError(f"{name} has no score {headline!r} for a headline. It has {', '.join(near)}, for example.{advice}")
+        raise ValueError(
+            f"{name} has no score {headline!r} for a headline. It has {', '.join(near)}, for example.{advice}"
+        )
     curves, origin = _curves(report), report.origin()
     if isinstance(report, PixelReport):
         entry = _of_pixels(report, headline)
@@ -110,11 +112,12 @@ def _of_pixels(report: PixelReport, headline: str) -> Entry:
     grouped, by_image, figure, one_class = parts.groups()
     kind = "dice" if "dice" in figure else "iou"
     vector = figure if one_class is not None else f"class_{kind}" if by_image else _POOLED_BY_CLASS.get(figure, "iou")
-    scores = getattr(report, "groups") if grouped else report  # noqa: B009
-    each, names = scores.per_image, scores.names if grouped else report.class_names
+    groups = report.groups if grouped and isinstance(report, SegmentationReport) else None
+    scores, names = (groups, groups.names) if groups else (report, report.class_names)
+    each = scores.per_image
     settings: dict[str, object] = {"class_names": report.class_names, "exclude": report.excluded}
-    settings |= {"groups": (names, scores.classes)} if grouped else {}
-    settings |= {"empty": each.empty} if by_image else {}
+    settings |= {"groups": (names, groups.classes)} if groups else {}
+    settings |= {"empty": each.empty} if each and by_image else {}
     entry = Entry(
         settings,
         _counts(report.class_names, report.support),
@@ -124,11 +127,15 @@ def _of_pixels(report: PixelReport, headline: str) -> Entry:
     )
     if each is None:
         old = "was scored by torch_iou 0.1.0, which kept no counts by image"
-        return replace(entry, lack=old if report.origin() else "has nothing by image. Pass per_image=True to its metric")
+        return replace(
+            entry, lack=old if report.origin() else "has nothing by image. Pass per_image=True to its metric"
+        )
     entry.images = None if each.indices is None else each.indices.tolist()
     entry.image_targets, entry.image_scores = each.support, getattr(each, f"image_{kind}")
     if "boundary" in figure:
         return replace(entry, lack="keeps no counts near boundaries by image")
+    if figure == "pixel_accuracy" and isinstance(report, MultilabelReport):
+        return replace(entry, lack="keeps no counts by image of the pixels that neither side sets")
     in_means = ~np.isin(np.arange(len(names)), () if grouped else report.excluded)
     if one_class is not None:  # the mean of that class alone
         in_means = np.arange(len(names)) == names.index(one_class)

@@ -65,7 +65,13 @@ def _sums(columns: list[HostArray], positions: Integers, images: int) -> Callabl
 
 
 def pooled_pixels(
-    each: PerImageScores, in_means: HostArray, figure: str | None, vector: str, positions: Integers, images: int, *_: object
+    each: PerImageScores,
+    in_means: HostArray,
+    figure: str | None,
+    vector: str,
+    positions: Integers,
+    images: int,
+    *_: object,
 ) -> Rescore:
     """With no `figure`, the headline is the mean of `vector`."""
     sums = _sums([each.right, each.support, each.predicted], positions, images)
@@ -81,7 +87,13 @@ def pooled_pixels(
 
 
 def image_means(
-    each: PerImageScores, in_means: HostArray, figure: str | None, vector: str, positions: Integers, images: int, *_: object
+    each: PerImageScores,
+    in_means: HostArray,
+    figure: str | None,
+    vector: str,
+    positions: Integers,
+    images: int,
+    *_: object,
 ) -> Rescore:
     kind = vector.removeprefix("class_")
     values = np.column_stack([getattr(each, f"image_{kind}"), getattr(each, kind)])

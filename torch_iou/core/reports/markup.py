@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 # An underscore within a word is no emphasis. Colons, "@" and "www." would make links and emoji.
@@ -41,7 +41,7 @@ def _in_html(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-_STYLES = {
+_STYLES: dict[str, tuple[Callable[[str], str], str]] = {  # how text is escaped, and made bold
     "text": (str, "{}"),
     "markdown": (_in_markdown, "**{}**"),
     "latex": (_in_latex, r"\textbf{{{}}}"),

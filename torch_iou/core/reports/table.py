@@ -94,7 +94,10 @@ class Table(Printable):
     def sheets(self, percent: bool = False) -> list[Sheet]:
         by_row, shares = self.headers[:1] == ["overall"], [percent and _is_share(name) for name in self.columns]
         texts = [
-            [cell_text(cell, share and (not by_row or _is_share(row[0]))) for cell, share in zip(row, shares, strict=True)]
+            [
+                cell_text(cell, share and (not by_row or _is_share(row[0])))
+                for cell, share in zip(row, shares, strict=True)
+            ]
             for row in self.rows
         ]
         return [Sheet(self.headers, texts)]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,18 +18,19 @@ from ...core.checks import one_of, whole_number
 from ...core.detection import BoxIoUOptions, BoxMAPOptions
 from ...core.detection.protocols import PROTOCOLS, ProtocolName
 from ...core.messages import counted
+from ...core.public import public
 from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
-from ...core.reports.base import Table
-from ...kernels.arrays import Floats, HostArray, Integers
+from ...core.reports.base import Origin, Table
+from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ..classes import ClassSource, read_classes
-from ..folders import Paths, one_or_many
+from ..folders import Name, Paths, one_or_many
 from ..options import IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS, WORST_BY, option, options_as_flags
-from ..report import FilesReport, extended
+from ..report import FilesReport, extended, for_one_model, naming
 from ..workers import alongside
-from .annotations import Size
-from .data_set import DataSet, FileOptions, read_data_set, read_target
+from .annotations import Image, Size
+from .data_set import DataSet, FileOptions, Target, read_data_set, read_target
 from .metrics import Scoring, diagnosed, load_kernels, score
-from .rows import Column, between
+from .rows import Column, Rows, between
 from .ultralytics import run_output
 
 # Predictions of this size take about as long to read as Numba takes to load, so the two are done at once. Larger ones
@@ -37,9 +39,12 @@ _BYTES_TO_READ_ALONGSIDE = range(16 << 20, 128 << 20)
 _FILES_TO_READ_ALONGSIDE = range(2000, 12_000)
 
 
+@public()
 @dataclass(frozen=True, eq=False, repr=False)
 class BoxFilesReport(FilesReport, BoxIoUReport):
     """A `BoxIoUReport`, with each image's own scores, a diagnosis, and AP if the predictions have scores."""
+
+    _inner_types = (DataSet, Rows, Image, Name, Scoring, BoxIoUOptions, BoxMAPOptions)
 
     average_precision: BoxMAPReport | None
     mean_ap: float | None
@@ -52,6 +57,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
     _data: DataSet
     _scoring: Scoring
     _loaded: bool
+    _listed: int | None  # images that the target lists. They come first
 
     @cached_property
     def diagnosis(self) -> BoxDiagnosis:
@@ -75,8 +81,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         return rows
 
     def worst_images(self, count: int, by: str = "iou") -> Table:
-        counts = self.diagnosis.images.columns if hasattr(self, "_scoring") else {}  # a pickle of 0.1.0 has none
-        return Table.from_columns(self.images.columns | counts).take(self.worst(count, by))
+        return Table.from_columns(self.images.columns | self.diagnosis.images.columns).take(self.worst(count, by))
 
     def boxes(self, row: int) -> tuple[dict[str, Column], dict[str, Column], Size | None]:
         """The predicted and true xywh boxes of a row of `images`, and its width and height if they are known."""
@@ -117,9 +122,30 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
         on_ap = self.average_precision.notes_on_ap(cap_option) if self.average_precision else []
         return [*self.remarks, *on_ap, *super().notes()]
 
+    def origin(self) -> Origin:
+        return Origin(self.images, self._listed, not self.normalized)
 
-def score_boxes(
-    preds: Paths,
+    @staticmethod
+    def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+        state, curves = dict(state), state["average_precision"]
+        preds, target = (
+            Rows(
+                starts_of([len(image["boxes"]) for image in side]),
+                {key: np.concatenate([image[key] for image in side]) for key in side[0]},
+            )
+            for side in zip(*state.pop("_scenes"), strict=True)
+        )
+        sizes = zip(state["images"]["image"], state.pop("_sizes"), strict=True)
+        images = [Image(Name((), name), size=size) for name, size in sizes]
+        how = dict.fromkeys(("target_format", "pred_format", "image_key", "class_key"), "unknown to torch_iou 0.1.0")
+        data = DataSet(preds, target, list(state["class_names"]), images, state["normalized"], how, [], [])
+        matching = BoxIoUOptions(**{key: state[key] for key in ("iou_thresholds", "score_threshold", "class_agnostic")})
+        scoring = Scoring(matching, BoxMAPOptions(max_detections=curves and curves.max_detections), "auto")
+        return state | how | {"_inputs": None, "_data": data, "_scoring": scoring, "_loaded": False, "_listed": None}
+
+
+def score_box_models(
+    models: Sequence[Paths],
     target: Paths,
     *,
     classes: ClassSource | None = None,
@@ -138,8 +164,8 @@ def score_boxes(
     max_detections: int | Sequence[int] | None = None,
     protocol: ProtocolName = "coco",
     backend: BackendName = "auto",
-) -> BoxFilesReport:
-    """Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s."""
+) -> list[BoxFilesReport]:
+    """A report for each model's predictions. The target is read once."""
     with options_as_flags():
         matching = BoxIoUOptions(
             iou_thresholds=iou_thresholds, score_threshold=score_threshold, class_agnostic=class_agnostic
@@ -160,15 +186,38 @@ def score_boxes(
         images,
         image_sizes,
     )
-    guessed, true = one_or_many(preds, "pred"), one_or_many(target, "target")
+    sources, true = [one_or_many(preds, "pred") for preds in models], one_or_many(target, "target")
+    true_path = true if isinstance(true, Path) else None
 
-    def read() -> DataSet:
-        labelled = read_target(true, options, guessed if isinstance(guessed, Path) else None)
-        return read_data_set(guessed, labelled, options, true if isinstance(true, Path) else None)
+    @cache
+    def labelled() -> Target:
+        paths = [source for source in sources if isinstance(source, Path)]
+        inside = (path for path in paths if true_path and path.resolve().is_relative_to(true_path.resolve()))
+        return read_target(true, options, next(inside, paths[0] if paths else None))
 
-    loaded = backend != "numpy" and _is_middling(guessed)
-    data = alongside(read, lambda: load_kernels(scoring)) if loaded else read()
-    return _report(data, scoring, loaded)
+    def read(source: Path | list[str]) -> tuple[DataSet, int]:
+        return read_data_set(source, labelled(), options, true_path), len(labelled().annotations.images)
+
+    if len(models) > 1:
+        labelled()  # here, and not in a fork
+    reports, loaded = list[BoxFilesReport](), False
+    for preds, source in zip(models, sources, strict=True):
+        with naming(preds, models):
+            if not loaded and (loaded := backend != "numpy" and _is_middling(source)):
+                data = alongside(partial(read, source), lambda: load_kernels(scoring))
+            else:
+                data = read(source)
+            if len(reports) == len(models) - 1:
+                labelled.cache_clear()  # scoring needs the memory
+            reports.append(_report(*data, scoring, loaded))
+    return reports
+
+
+score_boxes = for_one_model(
+    "score_boxes",
+    score_box_models,
+    "Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s.",
+)
 
 
 def _is_middling(source: Path | list[str]) -> bool:
@@ -180,7 +229,7 @@ def _is_middling(source: Path | list[str]) -> bool:
     return source.is_file() and source.stat().st_size in _BYTES_TO_READ_ALONGSIDE
 
 
-def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
+def _report(data: DataSet, listed: int, scoring: Scoring, loaded: bool) -> BoxFilesReport:
     protocol, sizes_advice = scoring.average_precision.protocol, f"Pass {option('images')} or {option('image_sizes')}."
     if protocol != "coco" and "scores" not in data.preds.columns and data.preds.starts[-1]:
         raise ValueError(f"{option('protocol', protocol)} is a way to measure AP, but the predictions have no scores.")
@@ -219,5 +268,6 @@ def _report(data: DataSet, scoring: Scoring, loaded: bool) -> BoxFilesReport:
         _data=data,
         _scoring=scoring,
         _loaded=loaded,
+        _listed=listed,
         **data.how,
     )

@@ -29,13 +29,15 @@ class Choice(NamedTuple):
     palette: Palette | None = None  # the side's one palette, if its indices are read without being declared
 
 
-def choose_both(preds: Candidates, target: Candidates, pairing: Pairing, workers: int) -> tuple[Choice, Choice]:
-    """One message asks for both sides' encodings."""
+def choose_both(
+    preds: Candidates, target: Candidates, pairing: Pairing, workers: int, known: Choice | None = None
+) -> tuple[Choice, Choice]:
+    """One message asks for both sides' encodings. The targets' may be `known` from another model's turn."""
     choices, problems = [], []
     for candidates, named in ((preds, None), (target, pairing.named_encoding)):
         paths = [pair.target if candidates is target else pair.pred for pair in pairing.pairs]
         try:
-            choices.append(_choose(candidates, paths, workers, named))
+            choices.append(known if known and candidates is target else _choose(candidates, paths, workers, named))
         except ValueError as error:
             problems.append(str(error))
     if problems:

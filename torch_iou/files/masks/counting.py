@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,23 @@ class _File(NamedTuple):
     stored: Stored
 
 
+class _Target:
+    """A true mask, decoded once for all models."""
+
+    def __init__(self, path: str, choice: Choice) -> None:
+        self._path, self._choice, self._files = path, choice, dict[bool, _File]()
+
+    @cached_property
+    def mask(self) -> Mask:
+        return read_mask(self._path)
+
+    def file(self, mask: Mask) -> _File:
+        """From `self.mask`, or from its reading as a volume."""
+        if mask.coloured not in self._files:
+            self._files[mask.coloured] = _file("target", self._path, self._choice, mask)
+        return self._files[mask.coloured]
+
+
 @dataclass(frozen=True)
 class PairCounter:
     scoring: Scoring
@@ -47,33 +65,18 @@ class PairCounter:
     targets_are_labels: bool  # their encoding is declared, so they are not one-hot however they look
     soft: bool  # a threshold is given
 
-    def count(self, pairs: Sequence[Pair]) -> Tally:
-        # Once it has freed a block this large, glibc reuses masks' memory, and does not have it zeroed anew for each.
-        np.empty(30 << 20, np.uint8)
-        parts, scored, bands, skipped, notes = [], [], [], [], Counter[str]()
-        for pair in pairs:
-            try:
-                files = self._read(pair)
-                cells, near_edges = self._count_one(*files)
-            except (ValueError, OSError) as error:
-                if not self.skip_bad:
-                    raise ValueError(f"{error} To score the other files, pass {option('skip_bad', True)}.") from None
-                skipped.append(Skipped(pair.name, str(error)))
-            else:
-                parts.append(cells)
-                scored.append((pair, self.scoring.margins(cells)))
-                bands += [] if near_edges is None else [near_edges.copy()]
-                notes.update(note for file in files for note in _notes(file))
-                del files  # before the next pair is read
-        return Tally(self.scoring.added(parts), scored, bands, skipped, notes)
+    def count(self, pair: Pair, target: _Target) -> tuple[Cells, Integers | None, list[str]]:
+        """The counts, those near edges, and notes on the two files."""
+        files = self._read(pair, target)
+        return *self._count_one(*files), [note for file in files for note in _notes(file)]
 
     def labels(self, pair: Pair) -> tuple[Pixels, Pixels]:
         """The classes of a pair's predicted and true pixels, with -1 for none."""
-        preds, target = self._read(pair)
+        preds, target = self._read(pair, _Target(pair.target, self.target))
         return self.scoring.classes_of(preds.stored, target.stored)
 
-    def _read(self, pair: Pair) -> tuple[_File, _File]:
-        guessed, true = read_mask(pair.pred), read_mask(pair.target)
+    def _read(self, pair: Pair, target: _Target) -> tuple[_File, _File]:
+        guessed, true = read_mask(pair.pred), target.mask
         by_value = not any(isinstance(side.encoding, Colours) for side in (self.preds, self.target))
         volumes = guessed.as_volume(), true.as_volume()
         if by_value and volumes[0].shape[-3:] == volumes[1].shape:  # only then do both sides fit that reading
@@ -83,7 +86,7 @@ class PairCounter:
             guessed = on_grid_of(true, guessed)
         except (ValueError, TypeError) as error:
             raise ValueError(f"{pair.pred} does not fit {pair.target}: {error}.") from None
-        return _file("pred", pair.pred, self.preds, guessed), _file("target", pair.target, self.target, true)
+        return _file("pred", pair.pred, self.preds, guessed), target.file(true)
 
     def _count_one(self, preds: _File, target: _File) -> tuple[Cells, Integers | None]:
         self._check_shapes(preds, target)
@@ -134,6 +137,30 @@ class PairCounter:
             name = "target_threshold" if self.soft and file.side == "target" else "threshold"
             advice += f", or {option(name, middle)} for soft masks"
         return f"{reading}, with {counted(classes, 'class', 'classes')}. {advice}."
+
+
+def count_images(counters: Sequence[PairCounter], images: Sequence[Sequence[Pair]]) -> list[Tally]:
+    """A tally for each model. An image has a pair for each, and is skipped for all if one cannot be scored."""
+    # Once it has freed a block this large, glibc reuses masks' memory, and does not have it zeroed anew for each.
+    np.empty(30 << 20, np.uint8)
+    first, skipped = counters[0], list[Skipped]()
+    tallies = [Tally(first.scoring.added([]), [], [], skipped, Counter()) for _ in counters]
+    parts: list[list[Cells]] = [[] for _ in counters]
+    for pairs in images:
+        target = _Target(pairs[0].target, first.target)
+        try:
+            results = [counter.count(pair, target) for counter, pair in zip(counters, pairs, strict=True)]
+        except (ValueError, OSError) as error:
+            if not first.skip_bad:
+                raise ValueError(f"{error} To score the other files, pass {option('skip_bad', True)}.") from None
+            skipped.append(Skipped(pairs[0].name, str(error)))
+            continue
+        for tally, own, pair, (cells, near_edges, notes) in zip(tallies, parts, pairs, results, strict=True):
+            own.append(cells)
+            tally.scored.append((pair, first.scoring.margins(cells)))
+            tally.bands.extend([] if near_edges is None else [near_edges.copy()])
+            tally.notes.update(notes)
+    return [tally._replace(cells=first.scoring.added(own)) for tally, own in zip(tallies, parts, strict=True)]
 
 
 def _file(side: str, path: str, choice: Choice, mask: Mask) -> _File:

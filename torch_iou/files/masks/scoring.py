@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -19,28 +20,31 @@ from ...core.backends import HOST_BACKENDS, BackendName
 from ...core.checks import as_list, one_of, real_number, whole_number
 from ...core.limits import MAX_SEGMENTATION_CLASSES
 from ...core.messages import counted
+from ...core.public import public
 from ...core.reports import PerImageScores, SegmentationReport
-from ...core.reports.base import Table, divide, printable
+from ...core.reports.base import Origin, Table, divide, printable
 from ...core.reports.pixel_figures import Empty
 from ...core.segmentation import SegmentationOptions
 from ...core.segmentation.labels import LabelMap, LabelRules
 from ...core.segmentation.options import Resize
 from ...kernels import numpy_ops
+from ...kernels.arrays import Integers
 from ...kernels.threads import available_cores
 from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
 from ..folders import Paths, one_or_many
 from ..options import option, options_as_flags
-from ..report import FilesReport, extended
+from ..report import FilesReport, extended, for_one_model, naming
 from ..workers import results_of
 from .candidates import candidates_for, encoding_words, spelling
-from .choosing import choose_both
-from .counting import PairCounter, Tally
-from .decoding import read_mask
-from .encodings import Colours, Threshold
+from .choosing import Choice, choose_both
+from .counting import PairCounter, Tally, count_images
+from .decoding import read_mask, read_palette
+from .encodings import Colours, Encoding, Threshold
 from .groups import GroupSource, find_dataset_file, named_classes, read_groups
 from .mask import Pixels
 from .metrics import Scoring
-from .sources import Pair, Pairing, Skipped, Source, pair_masks
+from .runs import GREY
+from .sources import Pair, Pairing, Skipped, Source, on_shared_targets, pair_masks
 
 _PIXELS_PER_TASK = 1 << 24
 _PIXELS_IN_MEMORY = 1 << 30  # on all workers together
@@ -48,25 +52,39 @@ _PIXELS_TO_REPAY_NUMBA = 1 << 31  # on each worker: it takes 0.4 s to load, and 
 _BOUNDARY_COST = 100  # times as much is saved with boundaries
 
 
+@public()
 @dataclass(frozen=True, eq=False, repr=False)
 class MaskFilesReport(FilesReport, SegmentationReport):
     """A `SegmentationReport`, with each image's own scores."""
+
+    _inner_types = (Skipped, Pair, PairCounter, Scoring, SegmentationOptions, Choice, Encoding, Colours, Threshold)
 
     target_encoding: str
     pred_encoding: str
     skipped: tuple[Skipped, ...]
     _pairs: Sequence[Pair]
     _counter: PairCounter
+    _colours: Sequence[str] | None
+
+    def class_colours(self) -> Sequence[str] | None:
+        """Each class's "#rrggbb", if the classes or the targets' palette have colours."""
+        return self._colours
+
+    def origin(self) -> Origin:
+        boundary = self._counter.scoring.options.boundary
+        return Origin(self.images, settings={"boundary": boundary} if boundary else {})
 
     def labels(self, row: int) -> tuple[Pixels, Pixels]:
         """Read the predicted and true classes of a row of `images` again, with -1 for none."""
         return self._counter.labels(self._pairs[row])
 
     def image_details(self) -> Table:
-        sets = [("", self.class_names, self.per_image)]
+        if self.per_image is None:  # made by 0.1.0
+            return self.images
+        sets: list[tuple[str, Sequence[str], PerImageScores | None]] = [("", self.class_names, self.per_image)]
         sets += [("groups/", self.groups.names, self.groups.per_image)] if self.groups else []
         columns = dict(zip(self.images.headers, zip(*self.images.rows, strict=True), strict=True))
-        columns["mean_dice"] = cast(PerImageScores, self.per_image).image_dice.tolist()
+        columns["mean_dice"] = self.per_image.image_dice.tolist()
         for prefix, names, scores in sets:
             for figure in ("iou", "dice"):
                 keys = (f"{prefix}{figure}/{printable(name)}" for name in names)
@@ -76,9 +94,24 @@ class MaskFilesReport(FilesReport, SegmentationReport):
     def notes(self) -> list[str]:
         return [*super().notes(), *self.remarks, *(f"Skipped {name}: {reason}" for name, reason in self.skipped)]
 
+    @staticmethod
+    def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+        old, pairs = vars(state["_counter"]), [Pair(*map(str, pair)) for pair in state["_pairs"]]
+        sides = []
+        for encoding, _ in (old["preds"], old["target"]):
+            fields = vars(encoding) | {
+                "palette": "index" if type(encoding) is Encoding and 1 in encoding.table else "either"
+            }
+            fields |= {"known": tuple(map(int, encoding.known))} if isinstance(encoding, Colours) else {}
+            fields |= {"advice": "threshold"} if isinstance(encoding, Threshold) else {}
+            sides.append(Choice(type(encoding)(**fields)))
+        counter = PairCounter(Scoring(SegmentationOptions(**old["scorer"])), sides[0], sides[1], False, True, False)
+        inputs = [path for pair in pairs for path in (pair.target, pair.pred)]
+        return state | {"_pairs": pairs, "_counter": counter, "_inputs": inputs, "_colours": None}
 
-def score_masks(
-    preds: Paths,
+
+def score_mask_models(
+    models: Sequence[Paths],
     target: Paths,
     *,
     num_classes: int | None = None,
@@ -106,11 +139,12 @@ def score_masks(
     workers: int | None = None,
     backend: BackendName = "auto",
     progress: bool = False,
-) -> MaskFilesReport:
-    """Score two folders of masks, two masks, or two lists of them. The options are those of `torch-iou seg`."""
-    pred_paths, target_paths, found = one_or_many(preds, "pred"), one_or_many(target, "target"), None
+) -> list[MaskFilesReport]:
+    """A report for each model's predictions. Each target is read once, and all models have the same images."""
+    pred_paths = [one_or_many(preds, "pred") for preds in models]
+    target_paths, found = one_or_many(target, "target"), None
     if all(source is None for source in (num_classes, classes, preset, info)):
-        classes = found = find_dataset_file(pred_paths, target_paths)
+        classes = found = find_dataset_file(pred_paths[0], target_paths)
     known = _classes(num_classes, classes, preset, info)
     known = replace(known, notes=[*known.notes, f"The classes are those of {found}."]) if found else known
     colours = {item: int(item[1:], 16) for item in as_list(ignore_index) if re.fullmatch("#[0-9a-fA-F]{6}", str(item))}
@@ -147,50 +181,65 @@ def score_masks(
         raise ValueError(f"{option('threshold')} applies to neither side, since each has a map or an encoding.")
 
     tables = {"train"} if words == {"index"} else words - {"index", "grey"}
-    pairing = pair_masks(
-        Source("pred", pred_paths, Path(pred_root) if pred_root else None, pred_suffix),
-        Source("target", target_paths, Path(target_root) if target_root else None, target_suffix),
-        {suffix: name for suffix, name in known.suffixes.items() if not (name and tables) or name in tables},
-    )
-    if pairing.unpaired and not (skip_bad and pairing.pairs):
-        total = counted(len(pairing.unpaired), "target has", "targets have")
-        advice = f" To score the rest, pass {option('skip_bad', True)}." if pairing.pairs else ""
-        raise ValueError(f"{pairing.unpaired[0].reason} In all, {total} no single prediction.{advice}")
-    pixels = 1 << 20
+    pairings = []
+    for preds, paths in zip(models, pred_paths, strict=True):
+        with naming(preds, models):
+            pairing = pair_masks(
+                Source("pred", paths, Path(pred_root) if pred_root else None, pred_suffix),
+                Source("target", target_paths, Path(target_root) if target_root else None, target_suffix),
+                {suffix: name for suffix, name in known.suffixes.items() if not (name and tables) or name in tables},
+            )
+        if pairing.unpaired and not (skip_bad and pairing.pairs):
+            total = counted(len(pairing.unpaired), "target has", "targets have")
+            advice = f" To score the rest, pass {option('skip_bad', True)}." if pairing.pairs else ""
+            raise ValueError(f"{pairing.unpaired[0].reason} In all, {total} no single prediction.{advice}")
+        pairings.append(pairing)
+    pairings = on_shared_targets(pairings)
+    images, pixels = list(zip(*(pairing.pairs for pairing in pairings), strict=True)), 1 << 20
     with suppress(ValueError, OSError):
-        pixels = max(1 << 16, math.prod(read_mask(pairing.pairs[0].target).shape))
+        pixels = max(1 << 16, math.prod(read_mask(images[0][0].target).shape))
     workers = max(1, min(workers, _PIXELS_IN_MEMORY // pixels))
-    guessed, true = choose_both(for_preds, for_target, pairing, workers)
-    if colours and not any(isinstance(each.encoding, Colours) or each.palette for each in (guessed, true)):
+    pixels *= len(models)
+    is_small = pixels * len(images) * (_BOUNDARY_COST if boundary else 1) < _PIXELS_TO_REPAY_NUMBA * workers
+    are_labels, counters = bool(words or rules.target_map), list[PairCounter]()
+    for preds, pairing in zip(models, pairings, strict=True):
+        with naming(preds, models):
+            guessed, true = choose_both(
+                for_preds, for_target, pairing, workers, counters[0].target if counters else None
+            )
+            with options_as_flags():
+                own = replace(
+                    options,
+                    pred_map=guessed.encoding.table,
+                    target_map=true.encoding.table,
+                    # Beside raw ids, an ignored value that is also a class is ambiguous. The options' check says so.
+                    ignore_index=rules.ignored if "raw" in (guessed.encoding.name, true.encoding.name) else (),
+                    backend="numpy" if backend == "auto" and is_small else backend,
+                )
+        counters.append(PairCounter(Scoring(own), guessed, true, skip_bad, are_labels, threshold is not None))
+    sides = [true, *(counter.preds for counter in counters)]
+    if colours and not any(isinstance(each.encoding, Colours) or each.palette for each in sides):
         raise ValueError(f"{option('ignore_index', next(iter(colours)))} is a colour, but no side is read by colour.")
-    is_small = pixels * len(pairing.pairs) * (_BOUNDARY_COST if boundary else 1) < _PIXELS_TO_REPAY_NUMBA * workers
-    with options_as_flags():
-        options = replace(
-            options,
-            pred_map=guessed.encoding.table,
-            target_map=true.encoding.table,
-            # Beside raw ids, an ignored value that is also a class is ambiguous. The options' check then says so.
-            ignore_index=rules.ignored if "raw" in (guessed.encoding.name, true.encoding.name) else (),
-            backend="numpy" if backend == "auto" and is_small else backend,
-        )
-    scoring = Scoring(options)
-    counter = PairCounter(scoring, guessed, true, skip_bad, bool(words or rules.target_map), threshold is not None)
     step = max(1, _PIXELS_PER_TASK // pixels)
-    tasks = [pairing.pairs[start : start + step] for start in range(0, len(pairing.pairs), step)]
-    with results_of(counter.count, tasks, workers) as tallies:
-        shown = (
-            _with_progress(tallies, scoring, len(pairing.pairs))
-            if progress and sys.stderr and sys.stderr.isatty()
-            else tallies
-        )
-        report = _report(counter, pairing, shown, known.notes, [str(found)] if found else [])
-    may_be_binary = len(known.names) == 2 and 255 in rules.ignored and not counter.targets_are_labels
-    if may_be_binary and report.ignored_pixels and not report.support[1]:
+    tasks = [images[start : start + step] for start in range(0, len(images), step)]
+    with results_of(partial(count_images, counters), tasks, workers) as tallies:
+        if progress and sys.stderr and sys.stderr.isatty():
+            tallies = _with_progress(tallies, counters[0].scoring, len(images))
+        reports = _reports(counters, pairings, tallies, known, [str(found)] if found else [])
+    may_be_binary = len(known.names) == 2 and 255 in rules.ignored and not are_labels
+    if may_be_binary and reports[0].ignored_pixels and not reports[0].support[1]:
         raise ValueError(
             f"The targets hold no class 1, so the ignored 255 may be their foreground. If so, leave out "
             f"{option('ignore_index')}; otherwise pass {option('target_encoding', 'index')}."
         )
-    return report
+    return reports
+
+
+score_masks = for_one_model(
+    "score_masks",
+    score_mask_models,
+    "Score two folders of masks, two masks, or two lists of them. The options are those of `torch-iou seg`.",
+)
 
 
 def _classes(
@@ -228,43 +277,70 @@ def _parse_map(name: str, label_map: LabelMap | str | None) -> LabelMap | None:
     return [[int(stored), int(code) if code else None] for stored, code in re.findall(pattern, text)]
 
 
-def _with_progress(tallies: Iterable[Tally], scoring: Scoring, total: int) -> Iterator[Tally]:
+def _with_progress(tallies: Iterable[list[Tally]], scoring: Scoring, total: int) -> Iterator[list[Tally]]:
+    """It shows the first model's score."""
     from tqdm import tqdm  # once the workers have started
 
     margins = np.zeros(3 * scoring.options.num_classes + len(scoring.options.members), np.int64)
     with tqdm(total=total, unit=" images", leave=False) as bar:
-        for tally in tallies:
+        for tally, *others in tallies:
             margins += sum(row for _, row in tally.scored)
             bar.set_postfix_str(f"mIoU {scoring.mean_iou(margins):.4f}", refresh=False)
             bar.update(len(tally.scored) + len(tally.skipped))
-            yield tally
+            yield [tally, *others]
+
+
+def _reports(
+    counters: Sequence[PairCounter],
+    pairings: Sequence[Pairing],
+    tallies: Iterable[list[Tally]],
+    known: Classes,
+    more_inputs: list[str],
+) -> list[MaskFilesReport]:
+    side = len(known.names) + 2
+    matrices = [np.zeros((side, side), np.int64) for _ in counters]
+    totals = [
+        Tally(counter.scoring.added([]), [], [], list(pairing.unpaired), Counter())
+        for counter, pairing in zip(counters, pairings, strict=True)
+    ]
+    for by_model in tallies:
+        for matrix, total, tally in zip(matrices, totals, by_model, strict=True):
+            matrix[tally.cells.true, tally.cells.predicted] += tally.cells.counts
+            total.bands[:] = [np.sum([*total.bands, *tally.bands], 0)] if tally.bands else total.bands
+            total.scored.extend(tally.scored)
+            total.skipped.extend(tally.skipped)
+            total.notes.update(tally.notes)
+    return [_report(*own, known, more_inputs) for own in zip(counters, pairings, matrices, totals, strict=True)]
+
+
+def _class_colours(known: Classes, target: Encoding, path: str) -> list[str] | None:
+    """A class's first colour; or the palette's, unless it is grey or gives two classes one colour."""
+    found = {index: colour for colour, index in reversed(list(known.colours.items()))}
+    if not found and target.palette == "index" and (palette := read_palette(path)):
+        padded = dict(enumerate((*palette, *[0] * 256)))
+        found = {index: padded[value] for value, index in reversed(list(target.table.items())) if value in padded}
+        found.pop(None, None)
+        if len(set(found.values())) < len(found) or not any(colour % GREY for colour in found.values()):
+            return None
+    indices = range(len(known.names))
+    return [f"#{found[index]:06x}" for index in indices] if all(index in found for index in indices) else None
 
 
 def _report(
-    counter: PairCounter, pairing: Pairing, tallies: Iterable[Tally], notes: Sequence[str], more_inputs: list[str]
+    counter: PairCounter, pairing: Pairing, matrix: Integers, total: Tally, known: Classes, more_inputs: list[str]
 ) -> MaskFilesReport:
-    classes = counter.scoring.options.num_classes
-    matrix = np.zeros((classes + 2, classes + 2), np.int64)
-    bands = np.zeros(3 * classes, np.int64) if counter.scoring.options.boundary else None
-    scored, skipped, facts = [], list(pairing.unpaired), Counter[str]()
-    for tally in tallies:
-        matrix[tally.cells.true, tally.cells.predicted] += tally.cells.counts
-        if bands is not None:
-            bands += sum(tally.bands)
-        scored += tally.scored
-        skipped += tally.skipped
-        facts += tally.notes
+    _, scored, bands, skipped, facts = total
     if not scored:
         raise ValueError(f"No pair could be scored. {skipped[0].reason}")
     target, pred = spelling(counter.target.encoding), spelling(counter.preds.encoding)
     remarks = (
         f"Scored {counted(len(scored), 'image')}. Target encoding: {target}. Prediction encoding: {pred}.",
         *pairing.notes,
-        *notes,
+        *known.notes,
         *(f"{fact}: {count:,}." for fact, count in facts.items()),
     )
     names = tuple(pair.name for pair, _ in scored)
-    report = counter.scoring.report(matrix, np.array([row for _, row in scored]), bands, names)
+    report = counter.scoring.report(matrix, np.array([row for _, row in scored]), bands[0] if bands else None, names)
     each = cast(PerImageScores, report.per_image)
     accuracy = divide(numpy_ops, each.right.sum(1), each.support.sum(1))
     return extended(
@@ -278,4 +354,5 @@ def _report(
         _inputs=[path for pair in pairing.pairs for path in (pair.target, pair.pred)] + more_inputs,
         _pairs=[pair for pair, _ in scored],
         _counter=counter,
+        _colours=_class_colours(known, counter.target.encoding, scored[0][0].target),
     )

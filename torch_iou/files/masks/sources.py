@@ -94,6 +94,20 @@ def pair_masks(preds: Source, target: Source, suffixes: Mapping[str, str]) -> Pa
     return Pairing(pairs, unpaired, suffixes[known] if known else None, notes)
 
 
+def on_shared_targets(pairings: Sequence[Pairing]) -> list[Pairing]:
+    """Several models' pairs, without the targets that any of them lacks. Each lists all of those as unpaired."""
+    if len(pairings) == 1:
+        return list(pairings)
+    shared = set.intersection(*({pair[:2] for pair in pairing.pairs} for pairing in pairings))
+    unpaired = list(dict.fromkeys(each for pairing in pairings for each in pairing.unpaired))
+    kept = [[pair for pair in pairing.pairs if pair[:2] in shared] for pairing in pairings]
+    if len({len(each.pairs) + len(each.unpaired) for each in pairings}) > 1 or len(set(map(len, kept))) > 1:
+        raise ValueError("The models have different targets. Keep predictions out of the targets' folder.")
+    if not shared:
+        raise ValueError(f"No target has a prediction from every model. {unpaired[0].reason}")
+    return [pairing._replace(pairs=pairs, unpaired=unpaired) for pairing, pairs in zip(pairings, kept, strict=True)]
+
+
 def _choosing(paths: Sequence[str], side: str) -> str:
     """How to choose among files of one name."""
     if len({extension(path) for path in paths}) > 1:
