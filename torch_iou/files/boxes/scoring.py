@@ -21,6 +21,7 @@ from ...core.messages import counted
 from ...core.public import public
 from ...core.reports import BoxDiagnosis, BoxIoUReport, BoxMAPReport
 from ...core.reports.base import Origin, Table
+from ...kernels import arrays
 from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ..classes import ClassSource, read_classes
 from ..folders import Name, Paths, one_or_many
@@ -44,7 +45,7 @@ _FILES_TO_READ_ALONGSIDE = range(2000, 12_000)
 class BoxFilesReport(FilesReport, BoxIoUReport):
     """A `BoxIoUReport`, with each image's own scores, a diagnosis, and AP if the predictions have scores."""
 
-    _inner_types = (DataSet, Rows, Image, Name, Scoring, BoxIoUOptions, BoxMAPOptions)
+    _inner_types = (DataSet, arrays.Rows, Image, Name, Scoring, BoxIoUOptions, BoxMAPOptions)
 
     average_precision: BoxMAPReport | None
     mean_ap: float | None
