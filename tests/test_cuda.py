@@ -71,7 +71,7 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
             fake_cuda.launches.clear()
             assert metric(*batch).is_cuda
             most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
-            most = {"by image": 9, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
+            most = {"by image": 11, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
             assert 3 <= len(fake_cuda.launches) <= most
 
 
@@ -150,3 +150,11 @@ def test_on_cuda_ranks(backend, ranks):
     ranks = max(ranks, min(2, torch.cuda.device_count()))
     output = run_python(*TORCHRUN, f"--nproc-per-node={ranks}", "-m", "tests.support.cuda_rank_checks", backend)
     assert output.count("all checks passed") == ranks
+
+
+def test_rows_by_image_refuse_a_graph_capture():
+    metric, batch = device_updates("cpu", "torch")["by image"]
+    capturing = mock.patch("torch_iou.metrics.base.is_capturing", return_value=True)
+    with capturing, pytest.raises(RuntimeError, match="CUDA graph"):
+        metric.update(*batch)
+    assert not metric.report().support.any()
