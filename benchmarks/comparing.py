@@ -26,26 +26,29 @@ def pixel_report(classes):
 
 
 def segmentation(headline):
-    """The peer sums the same counts over the same draws, one resample at a time."""
+    report = pixel_report(150)
+    return Contest(Contender(lambda: compare(report, headline=headline).intervals), most_seconds=1)
+
+
+def beside_scipy():
+    """It sums the same counts over the same draws, and gives no intervals by class."""
     from scipy.stats import bootstrap
 
     report = pixel_report(150)
-    each = report.per_image
-    union = each.support + each.predicted - each.right
+    right, union = (
+        report.per_image.right,
+        report.per_image.support + report.per_image.predicted - report.per_image.right,
+    )
 
-    def statistic(rows):
-        return np.nanmean(
-            each.right[rows].sum(0) / union[rows].sum(0) if headline == "mean_iou" else np.nanmean(each.iou[rows], 0)
-        )
+    def mean_iou(rows):
+        return np.nanmean(right[rows].sum(0) / union[rows].sum(0))
 
     def peer():
         options = {"n_resamples": RESAMPLES, "method": "percentile", "rng": np.random.default_rng(0)}
-        return bootstrap([np.arange(IMAGES)], statistic, **options).confidence_interval
+        return bootstrap([np.arange(IMAGES)], mean_iou, **options).confidence_interval
 
-    ours = Contender(lambda: compare(report, headline=headline).intervals[0])
-    if headline != "mean_iou":  # the peer would take ten seconds
-        return Contest(ours, most_seconds=1)
-    return Contest(ours, {"scipy": Contender(peer)}, goals={"scipy": 10}, tolerance=1e-9)
+    ours = Contender(lambda: compare(report).intervals[0])
+    return Contest(ours, {"scipy": Contender(peer)}, goals={"scipy": 1}, tolerance=1e-9)
 
 
 def average_precision(**scene):
@@ -74,6 +77,7 @@ def mask_folders(models=4, images=60):
 
 CASES = {
     "1000 resamples of 5000 images, 150 classes": partial(segmentation, "mean_iou"),
+    "the same, beside scipy": beside_scipy,
     "the same, by image": partial(segmentation, "per_image/mean_class_iou"),
     "1000 resamples of AP, 5000 images of 100 detections": average_precision,
     "the same, with 60 targets an image, of one class": partial(average_precision, targets_each=60, classes=1),

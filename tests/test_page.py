@@ -74,16 +74,17 @@ def test_a_comparison_of_masks(classes, files, show):
     flags = ["--pred", "a", "b", "--names", "a", HOSTILE, "--percent"]
     assert run("seg", *flags, target="t", classes="c.txt", images="photos", html="page.html", worst=2)[0] == 0
     page, expected = show(), compare({name: score_masks(name, "t", classes="c.txt") for name in "ab"})
-    scores, by_class = page.locator("#scores table"), page.locator("#classes table")
+    scores, by_class = page.locator("#scores table"), page.locator("#gains table")
     assert column(scores, 0) == ["a", HOSTILE] and page.title().startswith("a, <img")
     assert column(scores, 4)[1] == "[{:+.2f}, {:+.2f}]".format(*100 * expected.difference_intervals[1])
     assert scores.locator("strong").all_text_contents() == [f"{100 * expected.scores[0]:.2f}"]
     assert page.get_by_text(f"Behind a, with an interval below 0: {HOSTILE}.").is_visible()
 
+    assert page.locator("#classes tbody tr").count() == len(expected.scored_classes()) == max(2, classes - 1)
     gains = [float(f"{100 * gain:.2f}") for gain in expected.class_differences[1] if gain == gain]
     for descending in (True, False):
-        by_class.locator("th").nth(3).click()
-        assert list(map(float, column(by_class, 3))) == sorted(gains, reverse=descending)
+        by_class.locator("th").nth(1).click()
+        assert list(map(float, column(by_class, 1))) == sorted(gains, reverse=descending)
     by_class.locator("th button").first.press("Enter")
     assert column(by_class, 0) == list(expected.class_names[: len(gains)])
     for _ in range(2):  # the first model has no difference, and stays last

@@ -55,7 +55,8 @@ def as_html(
         models=comparison.model_sheet(percent),
         chart=chart,
         verdicts=_verdicts(comparison),
-        classes=comparison.class_sheet(percent, with_differences=True),
+        classes=comparison.class_sheet(percent),
+        gains=comparison.class_difference_sheet(percent),
         differences=differences,
         listed=comparison.most_different_images(count),
         image_figure="Dice" if "dice" in comparison.class_figure else "IoU",
@@ -71,7 +72,10 @@ def _verdicts(comparison: Comparison) -> list[str]:
         f"Behind {first}, with an interval below 0": high < 0,
         f"Not told apart from {first} by these images": (low <= 0) & (high >= 0),
     }
-    return [f"{words}: {', '.join(np.array(others)[flags])}." for words, flags in kinds.items() if flags.any()]
+    found = [f"{words}: {', '.join(np.array(others)[flags])}." for words, flags in kinds.items() if flags.any()]
+    return found + [
+        note for note in comparison.remarks if note.startswith(("With fewer than", "There are no intervals"))
+    ]
 
 
 def _most_different(

@@ -72,6 +72,9 @@ def plot_differences(
     ax.add_collection(PolyCollection(list(corners), facecolors=colours))
     ax.hlines(positions, low, high, color="0.15", linewidth=1 if len(order) <= _MOST_NAMES else 0.2)
     ax.axvline(0, color="0.15", linewidth=0.8)
+    everything = np.dstack([comparison.class_differences, comparison.class_difference_intervals])
+    reach = np.nan_to_num(everything).ravel() * (100 if percent else 1)
+    ax.update_datalim([(reach.min(initial=0), 0), (reach.max(initial=0), 0)])  # one scale for all models
     ax.autoscale_view(scaley=False)
     ax.tick_params(labeltop=len(order) > 30)
     names = f"{label(comparison.names[index])} - {label(comparison.names[0])}"
@@ -91,7 +94,7 @@ def _rows(ax: Axes | None, names: Sequence[str], height: float = 0.2, width: flo
         ax.set_yticks(positions, [label(name) for name in names], fontsize=9, fontfamily=fonts())
     else:
         ax.set_ylabel("rank")
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylim(max(len(names), 1) - 0.4, -0.6)
     ax.spines[["top", "right"]].set_visible(False)
     return ax, positions
 

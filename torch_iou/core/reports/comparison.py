@@ -98,17 +98,21 @@ class Comparison(Frozen, Printable):
         headers, *rows = zip(*columns, strict=True)
         return Sheet(headers, rows, [(row, column) for column, values in scores for row in _best(values)])
 
-    def class_sheet(self, percent: bool = False, with_differences: bool = False) -> Sheet:
-        headers, shown = ["class", *self.names], self.scored_classes()
+    def class_sheet(self, percent: bool = False) -> Sheet:
+        shown = self.scored_classes()
         rows = [[self.class_names[index], *_texts(self.class_scores[:, index], percent)] for index in shown]
-        for model in range(1, len(self.names)) if with_differences else ():
-            has_intervals = not np.isnan(self.class_difference_intervals[model]).all()
-            headers += [f"{self.names[model]} - {self.names[0]}", *[_INTERVAL] * has_intervals]
-            for row, index in zip(rows, shown, strict=True):
-                row += _texts(self.class_differences[model, [index]], percent, "+")
-                row += [_interval(self.class_difference_intervals[model, index], percent, "+")] * has_intervals
         bold = [(row, 1 + model) for row, index in enumerate(shown) for model in _best(self.class_scores[:, index])]
-        return Sheet(headers, rows, bold)
+        return Sheet(["class", *self.names], rows, bold)
+
+    def class_difference_sheet(self, percent: bool = False) -> Sheet:
+        shown = self.scored_classes()
+        columns = [["class", *(self.class_names[index] for index in shown)]]
+        for model, name in enumerate(self.names[1:], 1):
+            columns.append([name, *_texts(self.class_differences[model, shown], percent, "+")])
+            if not np.isnan(intervals := self.class_difference_intervals[model, shown]).all():
+                columns.append([_INTERVAL, *(_interval(ends, percent, "+") for ends in intervals)])
+        headers, *rows = zip(*columns, strict=True)
+        return Sheet(headers, rows)
 
     def notes(self) -> list[str]:
         folded = len(self.class_names) - len(self.scored_classes())

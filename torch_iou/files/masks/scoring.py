@@ -315,6 +315,8 @@ def _reports(
 
 def _class_colours(known: Classes, target: Encoding, path: str) -> list[str] | None:
     """A class's first colour; or the palette's, unless it is grey or gives two classes one colour."""
+    if target.name == "binary" and not known.colours:
+        return ["#000000", "#ffffff"]
     found = {index: colour for colour, index in reversed(list(known.colours.items()))}
     if not found and target.palette == "index" and (palette := read_palette(path)):
         padded = dict(enumerate((*palette, *[0] * 256)))
