@@ -10,8 +10,8 @@ import pytest
 from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU, compare
 
 from .support import scenes
-from .support.real_data import coco_images
 from .support.places import DATA
+from .support.real_data import coco_images
 
 
 def report(make, preds, target):

@@ -16,7 +16,7 @@ from torch_iou import compare, score_boxes, score_masks
 from torch_iou.files.boxes import scoring as box_scoring
 from torch_iou.files.masks import counting
 
-from .support.command import notes, refusal, run, scored
+from .support.command import followed, notes, refusal, run, scored
 from .support.places import DATA, run_python
 
 MASKS = ["--target", "t", "--num-classes", 3, "--pred", "runs/a/out", "runs/b/out"]
@@ -128,6 +128,17 @@ def test_names_and_outputs(models):
         "second",
     ]
     assert scored("seg", *MASKS[:-1], resamples=1000)["intervals"] == compare(mask_reports()).intervals[:1].tolist()
+
+
+def test_each_model_has_its_own_options(models, files):
+    expected = scored("box", *BOXES)["scores"]
+    for path in Path("second").iterdir():
+        path.write_text("\n".join(f"{int(row[0]) + 1}{row[1:]}" for row in path.read_text().splitlines()))
+    assert followed("--pred-class-offset auto -1", "box", *BOXES)["scores"] == expected
+    expected = scored("seg", *MASKS)["scores"]
+    files({f"runs/b/out/{name}.npy": np.load(f"runs/b/out/{name}.npy") * 2 for name in "vwxyz"})
+    assert scored("seg", *MASKS, "--pred-map", "auto", "0:0,2:1,4:2")["scores"] == expected
+    assert "one for each --pred, but it has 3" in refusal("seg", *MASKS, "--pred-suffix", *"abc")
 
 
 def test_no_flag_is_dropped(models, files):

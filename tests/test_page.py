@@ -63,7 +63,8 @@ def column(table, index):
 COLOURS = """image => {
     const canvas = new OffscreenCanvas(image.naturalWidth, image.naturalHeight).getContext("2d");
     canvas.drawImage(image, 0, 0);
-    return [...new Set(new Uint32Array(canvas.getImageData(0, 0, image.naturalWidth, image.naturalHeight).data.buffer))];
+    const pixels = canvas.getImageData(0, 0, image.naturalWidth, image.naturalHeight);
+    return [...new Set(new Uint32Array(pixels.data.buffer))];
 }"""
 
 

@@ -6,7 +6,7 @@ from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namesp
 from typing import Any
 
 from .. import __version__
-from ..files.options import ENCODINGS, IMAGE_KEYS, IOU_TYPES, PROTOCOL_NAMES, TEXT_LAYOUTS, WORST_BY
+from ..files.options import AUTO, ENCODINGS, IMAGE_KEYS, IOU_TYPES, PROTOCOL_NAMES, TEXT_LAYOUTS, WORST_BY
 
 _SEVERAL: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
@@ -18,6 +18,11 @@ class _Once(Action):
         if getattr(namespace, self.dest, values) != values:
             parser.exit(2, f"torch-iou: error: {self.option_strings[0]} is given twice. Pass it once.\n")
         setattr(namespace, self.dest, values)
+
+
+def _per_model(side: str) -> dict[str, Any]:
+    """A flag about predictions takes one value, or one for each model."""
+    return {"nargs": "+"} if side == "pred" else {}
 
 
 def build_parser() -> ArgumentParser:
@@ -45,6 +50,13 @@ def _ignored_value(text: str) -> int | str:
         raise ArgumentTypeError(f"{text!r} is neither an integer nor a colour such as '#e0e0c0'") from None
 
 
+def _offset(text: str) -> int | str:
+    try:
+        return text if text == AUTO else int(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not an integer") from None
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"{text!r} is not a count")
@@ -57,8 +69,18 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
         several = _SEVERAL if side == "pred" else {}
         kinds = f"a folder of {noun} masks, one mask, or a list file{'; several are compared' * bool(several)}"
         add(f"--{side}", required=True, metavar="PATH", help=kinds, **several)
-        add(f"--{side}-root", metavar="DIR", help="the folder of a list file's entries (default: its own)")
-        add(f"--{side}-suffix", metavar="TEXT", help="take only the names that end so, and pair them without it")
+        add(
+            f"--{side}-root",
+            metavar="DIR",
+            help="the folder of a list file's entries (default: its own)",
+            **_per_model(side),
+        )
+        add(
+            f"--{side}-suffix",
+            metavar="TEXT",
+            help="take only the names that end so, and pair them without it",
+            **_per_model(side),
+        )
     add("--skip-bad", action="store_true", help="score the other files if some cannot be, and list those")
     add("--workers", type=int, metavar="N", help="files decoded at once (default: one for each core)")
 
@@ -88,9 +110,17 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading values").add_argument
     for side in ("target", "pred"):
         add(
-            f"--{side}-map", metavar="MAP", help="stored value to class, for every value: 1:0,3:none or [[1,0],[3,255]]"
+            f"--{side}-map",
+            metavar="MAP",
+            help="stored value to class, for every value: 1:0,3:none or [[1,0],[3,255]]",
+            **_per_model(side),
         )
-        add(f"--{side}-encoding", metavar="NAME", help=f"{', '.join(ENCODINGS)} (default: the one that fits)")
+        add(
+            f"--{side}-encoding",
+            metavar="NAME",
+            help=f"{', '.join(ENCODINGS)} (default: the one that fits)",
+            **_per_model(side),
+        )
     add("--threshold", type=float, metavar="V", help="soft masks: stored values above V are class 1, on both sides")
     add("--target-threshold", type=float, metavar="V", help="the targets' own threshold, if their range differs")
     add(
@@ -107,7 +137,7 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--target", required=True, metavar="PATH", help=f"true boxes: an Ultralytics data.yaml, {kinds}")
     runs = f"predicted boxes: an Ultralytics run's folder, {kinds}; several are compared"
     add("--pred", required=True, metavar="PATH", help=runs, **_SEVERAL)
-    _add_format_flags(parser)
+    _add_format_flags(parser, several=True)
     add("--split", metavar="NAME", help="the split of a data.yaml (default: val)")
     add("--iou-type", choices=IOU_TYPES, help="score rotated boxes by the upright boxes around them")
     add("--image-key", choices=IMAGE_KEYS, help="what joins the images of two COCO files (default: the one that fits)")
@@ -115,8 +145,16 @@ def _add_box_flags(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("classes").add_argument
     add("--classes", metavar="FILE", help="the names of the class ids: text, data.yaml or JSON")
-    add("--pred-classes", metavar="FILE", help="the same for predictions, if they number classes differently")
-    add("--pred-class-offset", type=int, metavar="N", help="add N to predicted ids: -1 if they count from 1")
+    add(
+        "--pred-classes", nargs="+", metavar="FILE", help="the same for predictions, if they number classes differently"
+    )
+    add(
+        "--pred-class-offset",
+        nargs="+",
+        type=_offset,
+        metavar="N",
+        help="add N to predicted ids: -1 if they count from 1",
+    )
 
     add = parser.add_argument_group("scoring").add_argument
     add("--score-threshold", type=float, metavar="S", help="leave out lower scores, but not from AP (default: 0.25)")
@@ -139,14 +177,20 @@ def _add_pair_flags(parser: ArgumentParser) -> None:
     add("--json", metavar="FILE", help="write the IoU; - is standard output")
 
 
-def _add_format_flags(parser: ArgumentParser) -> None:
+def _add_format_flags(parser: ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("layout of text rows (default: the one that fits)").add_argument
     for side in ("target", "pred"):
-        add(f"--{side}-format", choices=TEXT_LAYOUTS, metavar="LAYOUT", help=", ".join(TEXT_LAYOUTS))
+        more = _per_model(side) if several else {}
+        choices = (*TEXT_LAYOUTS, AUTO) if more else TEXT_LAYOUTS
+        add(f"--{side}-format", choices=choices, metavar="LAYOUT", help=", ".join(TEXT_LAYOUTS), **more)
 
 
 def _add_output_flags(parser: ArgumentParser, images: str) -> None:
-    add = parser.add_argument_group("comparing (with one --pred, any of these gives its interval)").add_argument
+    rules = (
+        "With one --pred, any of these gives its interval. With several, a flag that starts with --pred- takes one "
+        f"value for all, or one for each, where {AUTO} leaves it out."
+    )
+    add = parser.add_argument_group("comparing", rules).add_argument
     add("--names", metavar="NAME", help="of the models (default: where their paths differ)", **_SEVERAL)
     add("--headline", metavar="KEY", help="the score to compare, such as mean_dice, iou/NAME or ap50")
     add("--resamples", type=_count, metavar="N", help="for the intervals (default: 1000); 0 leaves them out")

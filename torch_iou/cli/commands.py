@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Sequence
+from itertools import count
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ..core.checks import as_list
 from ..core.reports import Table
 from ..core.reports.markup import Printable, written
-from ..files.options import option
-from ..files.report import FilesReport
+from ..files.options import AUTO, option
+from ..files.report import FilesReport, Model
 from . import exports
 from .outputs import Outputs, opened
 
@@ -75,9 +76,10 @@ def _view(outputs: Outputs, flags: dict[str, Any]) -> _View:
 
 def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> None:
     flags = vars(arguments)
-    models, target, view = flags.pop("pred"), flags.pop("target"), _view(outputs, flags)
+    paths, target, view = flags.pop("pred"), flags.pop("target"), _view(outputs, flags)
+    models = _models(paths, flags)
     comparing = {name: flags.pop(name) for name in _COMPARING if name in flags}
-    names = _checked_names(models, view, comparing) if comparing or len(models) > 1 else None
+    names = _checked_names(paths, view, comparing) if comparing or len(models) > 1 else None
     reports: Sequence[FilesReport]
     if command == "box":
         from ..files.boxes.scoring import score_box_models
@@ -95,7 +97,18 @@ def _score_and_write(command: str, outputs: Outputs, arguments: Namespace) -> No
     if names:
         _write_comparison(outputs, dict(zip(names, reports, strict=True)), target, view, comparing)
     else:
-        _write_report(outputs, reports[0], f"{models[0]} against {target}", view)
+        _write_report(outputs, reports[0], f"{paths[0]} against {target}", view)
+
+
+def _models(paths: Sequence[str], flags: dict[str, Any]) -> list[Model]:
+    """Take the flags about predictions out of `flags`."""
+    options: list[dict[str, Any]] = [{} for _ in paths]
+    for name in [name for name in flags if name.startswith("pred_")]:
+        if len(values := flags.pop(name)) not in (1, len(paths)):
+            raise ValueError(f"{option(name)} takes one value, or one for each --pred, but it has {len(values)}.")
+        for own, value in zip(options, values * (len(paths) // len(values)), strict=True):
+            own |= {name: value} if value != AUTO or len(values) == 1 else {}
+    return list(map(Model, paths, options))
 
 
 def _write_report(outputs: Outputs, report: FilesReport, title: str, view: _View) -> None:
@@ -151,12 +164,12 @@ def _checked_names(models: Sequence[str], view: _View, options: dict[str, Any]) 
 
 
 def _names_of(paths: Sequence[str]) -> list[str]:
-    """Without the folders and the extension that all share: runs/a/pred and runs/b/pred are a and b."""
+    """The shortest ends that differ, less the ending that all share: runs/a/pred and runs/b/pred are a and b."""
     parts = [PurePath(os.path.abspath(path)).parts for path in paths]
-    for end, rest in ((0, slice(1, None)), (-1, slice(-1))):
-        while min(map(len, parts)) > 1 and len({each[end] for each in parts}) == 1:
-            parts = [each[rest] for each in parts]
-    names = ["/".join(each) for each in parts]
+    while len(set(parts)) > 1 and min(map(len, parts)) > 1 and len({each[-1] for each in parts}) == 1:
+        parts = [each[:-1] for each in parts]
+    depth = next(size for size in count(1) if len({each[-size:] for each in parts}) == len(set(parts)))
+    names = ["/".join(each[-depth:]) for each in parts]
     extensions = {os.path.splitext(name)[1] for name in names}
     if len(extensions) == 1 and all(map(os.path.isfile, paths)):
         names = [os.path.splitext(name)[0] for name in names]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -17,6 +17,9 @@ PROTOCOL_NAMES = ("coco", "voc07", "voc12")
 WORST_BY = ("iou", "extra", "missed")
 
 on_command_line = ContextVar("on_command_line", default=False)
+AUTO = "auto"  # among a flag's values for several models: as if it were not given
+# While one of several models is read: its position, and each one's own options.
+among_models = ContextVar[tuple[int, Sequence[Mapping[str, object]]]]("among_models", default=(0, ()))
 
 _CHECKED_OPTION = re.compile(
     r"(?<![\w'/])(num_classes|ignore_index|(?:target|pred)_(?:map|format|class_offset|threshold)|iou_thresholds"
@@ -30,7 +33,11 @@ def option(name: str, value: str | float | None = None) -> str:
     if not on_command_line.get():
         return f"{name}={'' if value is None else repr(value)}"
     flag = "--" + name.replace("_", "-")
-    return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"
+    if value is None or value is True:
+        return flag
+    position, models = among_models.get()
+    values = [own.get(name, AUTO) for own in models] if name.startswith("pred_") else []
+    return f"{flag} {shlex.join(map(str, [*values[:position], value, *values[position + 1 :]]))}"
 
 
 @contextmanager

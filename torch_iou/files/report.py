@@ -5,14 +5,14 @@ from __future__ import annotations
 import inspect
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
 from ..core.reports.base import Origin, Report, Table
 from .folders import Paths
-from .options import option
+from .options import among_models, option
 from .packing import Packer
 
 if TYPE_CHECKING:
@@ -76,17 +76,22 @@ def extended(kind: type[Extended], report: Report, **more: object) -> Extended:
     return kind(**fields_of(report), **more)  # type: ignore[arg-type]
 
 
+class Model(NamedTuple):
+    preds: Paths
+    options: Mapping[str, Any] = {}  # its own values of those named "pred_..."
+
+
 class _ScoresOne(Protocol[Arguments, Scored]):
     def __call__(self, preds: Paths, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Scored: ...
 
 
 def for_one_model(
-    name: str, score: Callable[Concatenate[Sequence[Paths], Arguments], list[Extended]], summary: str
+    name: str, score: Callable[Concatenate[Sequence[Model], Arguments], list[Extended]], summary: str
 ) -> _ScoresOne[Arguments, Extended]:
     """The public function `name`, which has the options of `score` but takes one model's predictions."""
 
     def score_one(preds: Paths, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> Extended:
-        return score([preds], *arguments, **keywords)[0]
+        return score([Model(preds)], *arguments, **keywords)[0]
 
     signature = inspect.signature(score)
     first, *others = signature.parameters.values()
@@ -99,11 +104,14 @@ def for_one_model(
 
 
 @contextmanager
-def naming(preds: Paths, models: Sequence[Paths]) -> Iterator[None]:
-    """Among several models, an error says which it is about."""
+def naming(position: int, models: Sequence[Model]) -> Iterator[None]:
+    """Among several models, an error says which it is about, and its advice changes only that one's options."""
+    token = among_models.set((position, [model.options for model in models]))
     try:
         yield
     except ValueError as error:
         if len(models) == 1:
             raise
-        raise ValueError(f"With {option('pred', str(preds))}: {error}") from None
+        raise ValueError(f"With {option('pred', str(models[position].preds))}: {error}") from None
+    finally:
+        among_models.reset(token)

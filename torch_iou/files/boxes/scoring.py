@@ -26,7 +26,7 @@ from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ..classes import ClassSource, read_classes
 from ..folders import Name, Paths, one_or_many
 from ..options import IMAGE_KEYS, IOU_TYPES, TEXT_LAYOUTS, WORST_BY, option, options_as_flags
-from ..report import FilesReport, extended, for_one_model, naming
+from ..report import FilesReport, Model, extended, for_one_model, naming
 from ..workers import alongside
 from .annotations import Image, Size
 from .data_set import DataSet, FileOptions, Target, read_data_set, read_target
@@ -146,7 +146,7 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
 
 
 def score_box_models(
-    models: Sequence[Paths],
+    models: Sequence[Model],
     target: Paths,
     *,
     classes: ClassSource | None = None,
@@ -173,21 +173,21 @@ def score_box_models(
         )
         ranking = BoxMAPOptions(max_detections=max_detections, protocol=protocol)
         scoring = Scoring(matching, ranking, one_of("backend", backend, HOST_BACKENDS))
-        if pred_class_offset is not None:
-            pred_class_offset = whole_number("pred_class_offset", pred_class_offset, -(2**31), 2**31)
     options = FileOptions(
         None if classes is None else read_classes(classes),
-        None if pred_classes is None else read_classes(pred_classes),
-        pred_class_offset,
+        None,  # each model has its own classes, offset and format
+        None,
         one_of("target_format", target_format, (None, *TEXT_LAYOUTS)),
-        one_of("pred_format", pred_format, (None, *TEXT_LAYOUTS)),
+        None,
         split,
         one_of("image_key", image_key, (None, *IMAGE_KEYS)),
         one_of("iou_type", iou_type, (None, *IOU_TYPES)),
         images,
         image_sizes,
     )
-    sources, true = [one_or_many(preds, "pred") for preds in models], one_or_many(target, "target")
+    sources, true = [one_or_many(model.preds, "pred") for model in models], one_or_many(target, "target")
+    shared = {"pred_classes": pred_classes, "pred_class_offset": pred_class_offset, "pred_format": pred_format}
+    each_options = [_with_own(options, **{**shared, **model.options}) for model in models]
     true_path = true if isinstance(true, Path) else None
 
     @cache
@@ -196,19 +196,20 @@ def score_box_models(
         inside = (path for path in paths if true_path and path.resolve().is_relative_to(true_path.resolve()))
         return read_target(true, options, next(inside, paths[0] if paths else None))
 
-    def read(source: Path | list[str]) -> tuple[DataSet, int]:
-        return read_data_set(source, labelled(), options, true_path), len(labelled().annotations.images)
+    def read(position: int) -> tuple[DataSet, int]:
+        data = read_data_set(sources[position], labelled(), each_options[position], true_path)
+        return data, len(labelled().annotations.images)
 
     if len(models) > 1:
         labelled()  # here, and not in a fork
     reports, loaded = list[BoxFilesReport](), False
-    for preds, source in zip(models, sources, strict=True):
-        with naming(preds, models):
+    for position, source in enumerate(sources):
+        with naming(position, models):
             if not loaded and (loaded := backend != "numpy" and _is_middling(source)):
-                data = alongside(partial(read, source), lambda: load_kernels(scoring))
+                data = alongside(partial(read, position), lambda: load_kernels(scoring))
             else:
-                data = read(source)
-            if len(reports) == len(models) - 1:
+                data = read(position)
+            if position == len(models) - 1:
                 labelled.cache_clear()  # scoring needs the memory
             reports.append(_report(*data, scoring, loaded))
     return reports
@@ -219,6 +220,20 @@ score_boxes = for_one_model(
     score_box_models,
     "Score label text, COCO JSON, VOC XML, labelme JSON or CSV, in any mix. The options are `torch-iou box`'s.",
 )
+
+
+def _with_own(
+    options: FileOptions, pred_classes: ClassSource | None, pred_class_offset: int | None, pred_format: str | None
+) -> FileOptions:
+    if pred_class_offset is not None:
+        with options_as_flags():
+            pred_class_offset = whole_number("pred_class_offset", pred_class_offset, -(2**31), 2**31)
+    return replace(
+        options,
+        pred_classes=None if pred_classes is None else read_classes(pred_classes),
+        pred_class_offset=pred_class_offset,
+        pred_format=one_of("pred_format", pred_format, (None, *TEXT_LAYOUTS)),
+    )
 
 
 def _is_middling(source: Path | list[str]) -> bool:

@@ -33,7 +33,7 @@ from ...kernels.threads import available_cores
 from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
 from ..folders import Paths, one_or_many
 from ..options import option, options_as_flags
-from ..report import FilesReport, extended, for_one_model, naming
+from ..report import FilesReport, Model, extended, for_one_model, naming
 from ..workers import results_of
 from .candidates import candidates_for, encoding_words, spelling
 from .choosing import Choice, choose_both
@@ -111,7 +111,7 @@ class MaskFilesReport(FilesReport, SegmentationReport):
 
 
 def score_mask_models(
-    models: Sequence[Paths],
+    models: Sequence[Model],
     target: Paths,
     *,
     num_classes: int | None = None,
@@ -141,7 +141,7 @@ def score_mask_models(
     progress: bool = False,
 ) -> list[MaskFilesReport]:
     """A report for each model's predictions. Each target is read once, and all models have the same images."""
-    pred_paths = [one_or_many(preds, "pred") for preds in models]
+    pred_paths = [one_or_many(model.preds, "pred") for model in models]
     target_paths, found = one_or_many(target, "target"), None
     if all(source is None for source in (num_classes, classes, preset, info)):
         classes = found = find_dataset_file(pred_paths[0], target_paths)
@@ -153,9 +153,10 @@ def score_mask_models(
     known = replace(known, colours=known.colours | dict.fromkeys(colours.values()))
     ignored = [item for item in as_list(ignore_index) if item not in colours]
     members = known.groups if groups is None else read_groups(groups, known)
-    maps = _parse_map("target_map", target_map), _parse_map("pred_map", pred_map)
+    true_map = _parse_map("target_map", target_map)
+    maps = [_parse_map("pred_map", model.options.get("pred_map", pred_map)) for model in models]
     with options_as_flags():  # bad options fail before any mask is read
-        rules = LabelRules.from_options(len(known.names), ignored, *maps, unknown)
+        each_rules = [LabelRules.from_options(len(known.names), ignored, true_map, own, unknown) for own in maps]
         options = SegmentationOptions(
             len(known.names),
             class_names=known.names,
@@ -171,21 +172,25 @@ def score_mask_models(
         threshold = None if threshold is None else real_number("threshold", threshold)
         own_threshold = threshold if target_threshold is None else real_number("target_threshold", target_threshold)
         workers = available_cores() if workers is None else whole_number("workers", workers, 1, 1024)
-    words = encoding_words("target", target_encoding)
-    for_preds = candidates_for("pred", known, rules, encoding_words("pred", pred_encoding), threshold)
+    rules, words, for_preds = each_rules[0], encoding_words("target", target_encoding), []
+    for position, model in enumerate(models):
+        with naming(position, models):
+            declared = encoding_words("pred", model.options.get("pred_encoding", pred_encoding))
+            for_preds.append(candidates_for("pred", known, each_rules[position], declared, threshold))
     for_target = candidates_for("target", known, rules, words, own_threshold)
-    soft_preds, soft_target = (isinstance(each.encodings[0], Threshold) for each in (for_preds, for_target))
+    *soft_preds, soft_target = (isinstance(each.encodings[0], Threshold) for each in (*for_preds, for_target))
     if target_threshold is not None and not soft_target:
         raise ValueError(f"{option('target_threshold')} does not apply beside a map or an encoding for the targets.")
-    if threshold is not None and not soft_preds and (not soft_target or target_threshold is not None):
+    if threshold is not None and not any(soft_preds) and (not soft_target or target_threshold is not None):
         raise ValueError(f"{option('threshold')} applies to neither side, since each has a map or an encoding.")
 
     tables = {"train"} if words == {"index"} else words - {"index", "grey"}
     pairings = []
-    for preds, paths in zip(models, pred_paths, strict=True):
-        with naming(preds, models):
+    for position, model in enumerate(models):
+        root, ending = model.options.get("pred_root", pred_root), model.options.get("pred_suffix", pred_suffix)
+        with naming(position, models):
             pairing = pair_masks(
-                Source("pred", paths, Path(pred_root) if pred_root else None, pred_suffix),
+                Source("pred", pred_paths[position], Path(root) if root else None, ending),
                 Source("target", target_paths, Path(target_root) if target_root else None, target_suffix),
                 {suffix: name for suffix, name in known.suffixes.items() if not (name and tables) or name in tables},
             )
@@ -202,10 +207,10 @@ def score_mask_models(
     pixels *= len(models)
     is_small = pixels * len(images) * (_BOUNDARY_COST if boundary else 1) < _PIXELS_TO_REPAY_NUMBA * workers
     are_labels, counters = bool(words or rules.target_map), list[PairCounter]()
-    for preds, pairing in zip(models, pairings, strict=True):
-        with naming(preds, models):
+    for position, pairing in enumerate(pairings):
+        with naming(position, models):
             guessed, true = choose_both(
-                for_preds, for_target, pairing, workers, counters[0].target if counters else None
+                for_preds[position], for_target, pairing, workers, counters[0].target if counters else None
             )
             with options_as_flags():
                 own = replace(
