@@ -54,7 +54,12 @@ def by_image(place, preds, target, **options):
         for side in (preds, target)
     ]
     found = mask_overlaps(workspace_for(place.backend, torch.device(place.device)), *sides, **options)
-    *areas, left, right, shared = (torch.as_tensor(part).cpu().numpy() for part in found)
+    parts = *found[:2], *(found.pairs.columns[key] for key in ("pred", "target", "shared"))
+    *areas, left, right, shared = (torch.as_tensor(part).cpu().numpy() for part in parts)
+    left, right = (
+        places + np.cumsum([0, *map(len, side)])[found.pairs.images]
+        for places, side in ((left, preds), (right, target))
+    )
     return *areas, left[shared > 0], right[shared > 0], shared[shared > 0]
 
 
@@ -323,10 +328,12 @@ def test_outlines_are_the_edges_between_pixels(host):
     dense = blobs(np.random.default_rng(0), 6, 9, 12)
     touching = {"size": [9, 12], "counts": [3, 2, 0, 2, 101]}
     *outlines, joined = mask_outlines(host, [*map(uncompressed, dense), touching])
-    assert len(joined) == 4
-    for mask, segments in zip(dense, outlines, strict=True):
+    assert len(joined) == 5 and np.isnan(joined[-1]).all()
+    for mask, points in zip(dense, outlines, strict=True):
         level, upright = np.zeros((10, 12), int), np.zeros((9, 13), int)
-        for (x1, y1), (x2, y2) in segments.astype(int):
+        rings = [ring[:-1].astype(int) for ring in np.split(points, np.flatnonzero(np.isnan(points[:, 0])) + 1)]
+        for edge in (edge for ring in rings for edge in zip(ring, np.roll(ring, 1, 0), strict=True)):
+            (x1, y1), (x2, y2) = np.sort(edge, 0)
             level[y1, x1:x2] += 1
             upright[y1:y2, x1 : x1 + 1] += 1
         np.testing.assert_equal(level, np.diff(mask, axis=0, prepend=False, append=False))

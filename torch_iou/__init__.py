@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .files.boxes.scoring import BoxFilesReport, score_boxes
     from .files.masks.scoring import MaskFilesReport, score_masks
     from .loop import validate
-    from .metrics.boxes import BoxIoU, BoxMAP
+    from .metrics.boxes import BoxIoU, BoxMAP, MaskMAP
     from .metrics.functional import box_iou, mask_iou
     from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
     from .sampling import EvalSampler
@@ -36,6 +36,7 @@ __all__ = [
     "EvalSampler",
     "GroupScores",
     "MaskFilesReport",
+    "MaskMAP",
     "MultilabelIoU",
     "MultilabelReport",
     "PerImageScores",
@@ -62,6 +63,7 @@ _HOMES = {
     "EvalSampler": "sampling",
     "GroupScores": "core.reports",
     "MaskFilesReport": "files.masks.scoring",
+    "MaskMAP": "metrics.boxes",
     "MultilabelIoU": "metrics.segmentation",
     "MultilabelReport": "core.reports",
     "PerImageScores": "core.reports",

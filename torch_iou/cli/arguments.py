@@ -139,7 +139,7 @@ def _add_box_flags(parser: ArgumentParser) -> None:
     add("--pred", required=True, metavar="PATH", help=runs, **_SEVERAL)
     _add_format_flags(parser, several=True)
     add("--split", metavar="NAME", help="the split of a data.yaml (default: val)")
-    add("--iou-type", choices=IOU_TYPES, help="score rotated boxes by the upright boxes around them")
+    add("--iou-type", choices=IOU_TYPES, help="score upright boxes (the default), masks or rotated boxes")
     add("--image-key", choices=IMAGE_KEYS, help="what joins the images of two COCO files (default: the one that fits)")
     add("--image-sizes", metavar="FILE", help="JSON of name: [width, height], or rows of name, width, height")
 
