@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU, compare
+from torch_iou import BoxIoU, BoxMAP, MaskMAP, MultilabelIoU, SegmentationMIoU, compare
 
 from .support import scenes
 from .support.places import DATA
@@ -118,6 +118,21 @@ def test_ap_is_as_if_rescored(options, backend):
 def test_ap_of_real_detections_is_as_if_rescored():
     make, (preds, target) = partial(BoxMAP, box_format="xywh"), coco_images("coco-val2014-100")
     assert_as_rescored(compare(report(make, preds, target), resamples=30), rescored(make, [preds], target, 30, 0))
+
+
+def test_mask_ap_is_as_if_rescored_and_no_box_ap():
+    def filled(image):
+        masks = np.zeros((len(image["boxes"]), 24, 24), bool)
+        for mask, (x, y, width, height) in zip(masks, image["boxes"].int().tolist(), strict=True):
+            mask[y : y + height, x : x + width] = True
+        return image | {"masks": masks}
+
+    make, (models, target) = partial(MaskMAP, backend="numpy"), detections(6)
+    *models, target = ([filled(image) for image in side] for side in (*models, target))
+    reports = [report(make, preds, target) for preds in models]
+    assert_as_rescored(compare(reports, resamples=5), rescored(make, models, target, 5, 0))
+    with pytest.raises(ValueError, match="targets='masks', but model 2 has targets='boxes'"):
+        compare([reports[0], report(partial(BoxMAP, box_format="xywh"), models[0], target)])
 
 
 def test_backends_and_runs_agree_to_the_last_bit():

@@ -147,7 +147,7 @@ def _of_curves(report: BoxMAPReport, headline: str) -> Entry:
     names, vector = report.class_names, headline if headline in ("ap50", "ap75") else "ap"
     settings = ("protocol", "iou_thresholds", "max_detections")
     entry = Entry(
-        {name: getattr(report, name) for name in settings},
+        {name: getattr(report, name) for name in settings} | {"targets": report._shapes},
         _counts(names, report.num_targets),
         vector,
         names,

@@ -20,6 +20,7 @@ from .scenes import Scene, best_first
 
 SIZES = ("small", "medium", "large")
 AREA_RANGES = np.array([[0, math.inf], [0, 32**2], [32**2, 96**2], [96**2, math.inf]])  # all, then SIZES
+_SHAPES = {"pixels": "masks", "masks": "masks", "corners": "rotated boxes"}  # by a column that only they have
 _NO_CAP = 2**31 - 1
 _DETECTIONS_PER_THREAD = 20_000
 # Validation keeps scores down to 0.05 or less, and prediction cuts them at 0.25 or more.
@@ -143,6 +144,7 @@ def summarise(
         num_capped=sum(int(np.count_nonzero(each.capped)) for each in outcomes.values()),
         most_detections=int(most.max(initial=0)),
         cut_off_score=_cut_off_score(all_scores),
+        _shapes=next((kind for key, kind in _SHAPES.items() if key in scene.target.columns), "boxes"),
         _image_areas=np.bincount(target_images, areas, rules.num_images).astype(np.float64),
         _outcomes=tuple(tuple(outcomes[index]) for index in range(len(labels))),
     )

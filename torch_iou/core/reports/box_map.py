@@ -53,6 +53,7 @@ class BoxMAPReport(Report):
     cut_off_score: float = math.nan  # the lowest score, if the scores look cut off there
     _outcomes: tuple[tuple[HostArray, ...], ...] = ()  # plain tuples, so that a pickle names no inner class
     _image_areas: Floats | None = None  # [images]: of the targets, by which `compare` knows them
+    _shapes: str = "boxes"  # what the targets are
 
     def summary(self) -> dict[str, float]:
         return dict(zip(self.stat_names, self.stats.tolist(), strict=True)) | {
