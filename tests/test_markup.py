@@ -127,6 +127,7 @@ def test_many_classes_get_a_row_each():
 
 def test_tables_in_pandas_and_notebooks():
     found = comparison()
+    assert all(repr(each) == str(each) == each.to_text() for each in (found, report(1), BoxMAP().diagnose()))
     frame = pytest.importorskip("pandas").DataFrame(found.table).set_index("model")
     assert frame.shape == (9, 15) and frame.loc[NAMES[1], "iou/a|b"] == 0.8
     assert frame[["difference_low", "difference_high"]].to_numpy().tolist() == found.difference_intervals.tolist()

@@ -60,7 +60,7 @@ class Origin(NamedTuple):
     settings: Mapping[str, object] = {}  # more that all compared reports must share
 
 
-class Report(Frozen, Printable):
+class Report(Printable, Frozen):
     _plot: ClassVar[str]
 
     @abstractmethod

@@ -33,7 +33,7 @@ class Verdicts(NamedTuple):
 
 @public()
 @dataclass(frozen=True, eq=False, repr=False)
-class BoxDiagnosis(Frozen, Printable):
+class BoxDiagnosis(Printable, Frozen):
     """What became of every target, and of every prediction that reaches `score_threshold`."""
 
     score_threshold: float

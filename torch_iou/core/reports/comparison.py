@@ -23,7 +23,7 @@ _INTERVAL = "95% interval"
 
 @public()
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Frozen, Printable):
+class Comparison(Printable, Frozen):
     """Models on the same images. Differences are from the first, and an interval that is unknown is NaN."""
 
     names: tuple[str, ...]  # [M]
