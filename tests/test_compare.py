@@ -175,8 +175,8 @@ def population_of_boxes(rng, count):
 @pytest.mark.parametrize(
     ("make", "population", "headline"),
     [
-        (SEGMENTATION, population_of_masks, "mean_iou"),
-        (SEGMENTATION, population_of_masks, "per_image/mean_dice"),
+        (partial(SEGMENTATION, backend="numba"), population_of_masks, "mean_iou"),
+        (partial(SEGMENTATION, backend="numba"), population_of_masks, "per_image/mean_dice"),
         (partial(BoxMAP, 2, box_format="xywh", iou_thresholds=(0.5, 0.7)), population_of_boxes, "mean_ap"),
     ],
     ids=["pooled", "per_image", "ap"],
