@@ -201,10 +201,11 @@ def score_box_models(
 
     if len(models) > 1:
         labelled()  # here, and not in a fork
+    may_fork = backend != "numpy" and iou_type != "segm"  # masks are slow to pickle
     reports, loaded = list[BoxFilesReport](), False
     for position, source in enumerate(sources):
         with naming(position, models):
-            if not loaded and (loaded := backend != "numpy" and _is_middling(source)):
+            if not loaded and (loaded := may_fork and _is_middling(source)):
                 data = alongside(partial(read, position), lambda: load_kernels(scoring))
             else:
                 data = read(position)
