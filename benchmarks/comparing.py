@@ -9,6 +9,7 @@ from PIL import Image
 
 from torch_iou import BoxMAP, SegmentationMIoU, compare, score_masks
 from torch_iou.files.masks.scoring import score_mask_models
+from torch_iou.files.report import Model
 
 from .inputs import detections
 from .timing import Contender, Contest
@@ -69,7 +70,7 @@ def mask_folders(models=4, images=60):
             )
 
     def together(keep=folder):
-        return [report.mean_iou for report in score_mask_models(preds, target, num_classes=19)]
+        return [report.mean_iou for report in score_mask_models(list(map(Model, preds)), target, num_classes=19)]
 
     apart = Contender(lambda: [score_masks(path, target, num_classes=19).mean_iou for path in preds])
     return Contest(Contender(together), {"one by one": apart}, goals={"one by one": 1.1}, in_process=False)
