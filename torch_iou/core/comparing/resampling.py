@@ -58,7 +58,7 @@ def placed(values: HostArray, positions: Integers, images: int) -> HostArray:
     return rows
 
 
-def _sums(columns: list[HostArray], positions: Integers, images: int) -> Callable[[HostArray], list[Floats]]:
+def _sums(columns: list[HostArray], positions: Integers, images: int) -> Callable[[HostArray], list[HostArray]]:
     """Each table's sums over the drawn images. Counts of pixels stay exact in float64."""
     table = placed(np.concatenate(columns, 1, dtype=np.float64), positions, images)
     return lambda weights: np.split(weights.astype(np.float64) @ table, len(columns), 1)
@@ -100,7 +100,7 @@ def image_means(
     sums = _sums([np.nan_to_num(values), values == values], positions, images)
 
     def rescore(weights: HostArray) -> Floats:
-        means: Floats = divide(numpy_ops, *sums(weights))
+        means: HostArray = divide(numpy_ops, *sums(weights))
         if figure != f"mean_{kind}":
             means[:, 0] = mean_along(numpy_ops, means[:, 1:], 1, in_means)
         return means
