@@ -117,6 +117,7 @@ HOT = F.one_hot(LABELS, 5).movedim(-1, 2)[:, :, :4].contiguous()
 
 
 def assert_labels(place, batch, preds, target, **options):
+    options = {"ignore_index": 255} | options  # so that both sides may have pixels with no channel
     report = place.fed(SegmentationMIoU, *batch, num_classes=4, one_hot=True, **options).report()
     assert np.array_equal(references.counts_of(report), references.confusion(preds, target, 4, [4]))
     return report

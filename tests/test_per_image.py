@@ -152,7 +152,7 @@ def test_trilinear_at_any_ratio(place, align_corners):
 )
 def test_empty_by_hand(empty, iou, by_image, by_class):
     metric = SegmentationMIoU(3, exclude=0, per_image=True, empty=empty)
-    metric.update([[0, 1, 1, 1], [0, 0, 0, 2]], [[0, 0, 1, 1], [0, 0, 0, 0]])
+    metric.update([[[0, 1, 1, 1]], [[0, 0, 0, 2]]], [[[0, 0, 1, 1]], [[0, 0, 0, 0]]])
     scores = metric.report().per_image
     np.testing.assert_allclose(scores.iou, iou)
     np.testing.assert_allclose(scores.dice, 2 * scores.iou / (1 + scores.iou))
@@ -251,5 +251,5 @@ def test_groups_in_another_order_do_not_merge():
 def test_the_state_is_small():
     metric = SegmentationMIoU(3, per_image=True)
     empty = len(pickle.dumps(metric))
-    metric.update(*[np.full((1000, 5), 2)] * 2)
+    metric.update(*[np.full((1000, 1, 5), 2)] * 2)
     assert len(pickle.dumps(metric)) - empty <= 24 * 1000 * 3

@@ -87,7 +87,7 @@ def document_classes(source: object, document: object) -> Classes:
     try:
         if not isinstance(listed, dict):
             rows = [ClassRow(name) for name in _names(listed)]
-        elif "labels" in fields and not all(isinstance(value, str) for value in listed.values()):
+        elif "labels" in fields and not all(map(_is_id_and_name, listed.items())):
             rows, regions, ignored = _nnunet_rows(listed)
         else:
             names = _names(list(listed.values()))
@@ -105,6 +105,11 @@ def document_classes(source: object, document: object) -> Classes:
         keypoint_numbers=_keypoint_numbers(source, fields.get("kpt_shape")),
         groups={name: [ids.index(value) for value in values] for name, values in regions.items()},
     )
+
+
+def _is_id_and_name(entry: tuple[object, object]) -> bool:
+    """nnU-Net's first version has these. Its second has a name and then ids, which it also takes in quotes."""
+    return isinstance(entry[1], str) and str(entry[0]).strip().removeprefix("-").isdecimal()
 
 
 def _nnunet_rows(labels: dict[str, int | list[int]]) -> tuple[list[ClassRow], dict[str, list[int]], list[int]]:

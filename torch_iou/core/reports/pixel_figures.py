@@ -72,15 +72,19 @@ class PixelFigures(Generic[ArrayT]):
 class ImageFigures(Generic[ArrayT]):
     """The same for counts of [N, C]."""
 
-    def __init__(self, counts: PixelFigures[ArrayT], empty: Empty) -> None:
+    def __init__(self, counts: PixelFigures[ArrayT], empty: Empty, labelled: ArrayT | None = None) -> None:
+        """`labelled` [N, C] goes with "perfect": a class is absent only where it could have been labelled."""
         self.counts: PixelFigures[ArrayT] = counts
         self.empty = empty
+        self._labelled: ArrayT | None = labelled
 
     def _settled(self, values: ArrayT) -> ArrayT:
         """Where an image's target lacks the class."""
         if self.empty == "skip_target":
             return self.counts.xp.where(self.counts.support > 0, values, math.nan)
-        return self.counts.xp.where(values == values, values, 1.0) if self.empty == "perfect" else values
+        if self._labelled is None:
+            return values
+        return self.counts.xp.where((values == values) | ~self._labelled, values, 1.0)
 
     def _mean(self, values: ArrayT, axis: int, included: ArrayT | bool = True) -> ArrayT:
         used = (values == values) & included

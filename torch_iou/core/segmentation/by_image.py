@@ -11,6 +11,7 @@ from ..order import ORDER, unplaced
 from ..parts import Column, Part
 from ..reports.segmentation import IMAGE_MEANS
 from ..workspace import Workspace
+from .messages import ONE_IMAGE
 
 MEANS = tuple(f"per_image/{name}" for name in IMAGE_MEANS)
 VECTORS = ("per_image/class_iou", "per_image/class_dice")
@@ -26,6 +27,13 @@ def check_image_size(shape: Shape) -> None:
         raise ValueError(
             f"An image has {math.prod(shape):,} pixels, and with per_image the limit is {MAX_PER_IMAGE_PIXELS:,}."
         )
+
+
+def check_batch_axis(shape: Shape, given: str) -> None:
+    """For sides of one score or label a pixel, whose axis 0 could be a height."""
+    if len(shape) in (1, 2) and shape[0] > 1:
+        vectors = " For a batch of vectors, pass list(preds) and list(target)." if len(shape) == 2 else ""
+        raise ValueError(f"{given}. With per_image, axis 0 counts the images. {ONE_IMAGE}{vectors}")
 
 
 def image_rows(workspace: Workspace[ArrayT], rows: Sequence[ArrayT]) -> dict[str, Rows[ArrayT]]:

@@ -9,7 +9,8 @@ from ...kernels.arrays import ArrayT, Shape
 from ...kernels.pixel_spec import PredictionRule
 from ..dtypes import dtype_name, round_like
 from ..workspace import Workspace
-from .by_image import check_image_size
+from .by_image import check_batch_axis, check_image_size
+from .messages import ONE_IMAGE
 from .options import SegmentationOptions
 
 
@@ -46,6 +47,10 @@ def view_batch(
     is_float = "float" in dtype
     _check_dtypes(options, dtype, dtype_name(target_dtype))
 
+    if _lacks_batch_axis(options, preds, target, is_float):
+        raise ValueError(f"{given}, so the scores have their channels on axis 0. {ONE_IMAGE}")
+    are_matrices = len(preds) == len(target) == 2
+
     preds, target, said_labels = _drop_singleton_channels(preds or (1,), target or (1,), is_float)
     scores = len(preds) == len(target) + 1
     said_labels |= options.one_hot is False
@@ -64,9 +69,11 @@ def view_batch(
 
     pixels = preds[:1] + preds[2:] if scores else preds
     resize = None if pixels == target else options.resize
-    is_spatial = resize or options.boundary or (options.resize and options.per_image)
+    is_spatial = resize or options.boundary or (options.resize and options.per_image and are_matrices)
     if is_spatial and not (scores or options.one_hot) and len(target) == 2:  # one image with no batch axis
         preds, pixels, target = (1, *preds), (1, *pixels), (1, *target)
+    if options.per_image and are_matrices and pixels == target and len(target) == 2:
+        check_batch_axis(target, given)
     _check_images(options, target, given)
     if pixels != target:
         _check_resize(resize, pixels, target, scores or options.threshold is not None, given)
@@ -93,11 +100,17 @@ def view_mask(mask: Shape, dtype: object, target: Shape, viewed: Shape) -> tuple
     return shape, is_bool
 
 
+def _lacks_batch_axis(options: SegmentationOptions, preds: Shape, target: Shape, is_float: bool) -> bool:
+    """Scores [C, ...] against [...] or [1, ...], which cannot be a batch."""
+    is_image = len(preds) > 2 and target in (preds[1:], (1, *preds[1:]))
+    return is_float and is_image and preds[0] == options.num_classes != target[0]
+
+
 def _check_images(options: SegmentationOptions, target: Shape, given: str) -> None:
     if options.boundary and len(target) != 3 and target != (0,):
         raise ValueError(f"{given}. boundary is for images [B, H, W], not for volumes or vectors.")
     if options.per_image and len(target) == 1 and target != (0,):
-        raise ValueError(f"{given}. With per_image, axis 0 counts the images. For one image, pass preds[None].")
+        raise ValueError(f"{given}. With per_image, axis 0 counts the images. {ONE_IMAGE}")
     if options.per_image:
         check_image_size(target[1:])
 
@@ -127,7 +140,7 @@ def _drop_singleton_channels(preds: Shape, target: Shape, is_float: bool) -> tup
 
 def _check_scores(options: SegmentationOptions, channels: int, is_float: bool, given: str) -> None:
     if not is_float:
-        raise ValueError(f"{given}. Scores must be floats; if preds is one-hot, take its argmax, or pass one_hot=True.")
+        raise ValueError(f"{given}. Scores must be floats; if preds is one-hot, take its argmax over axis 1.")
     if options.threshold is not None:
         raise ValueError(f"{given}. threshold is for one score a pixel; leave it out to take the argmax of {channels}.")
     if channels == 0 or (channels != options.num_classes and not options.labels.moves_preds):

@@ -2,9 +2,17 @@
 
 from __future__ import annotations
 
+from ...kernels.arrays import Shape
 from ...kernels.pixel_spec import NOT_BINARY, SEVERAL_CHANNELS
 from ..messages import BadValues, counted
 from .options import SegmentationOptions
+
+ONE_IMAGE = "For one image, pass preds[None] and target[None]."
+
+
+def if_one_image(classes: int, shape: Shape) -> str:
+    """Advice for a side that has its channels on axis 0."""
+    return f" {ONE_IMAGE}" if shape[:1] == (classes,) else ""
 
 
 def explain_unknown(options: SegmentationOptions, side: str, values: BadValues) -> str:
@@ -12,7 +20,8 @@ def explain_unknown(options: SegmentationOptions, side: str, values: BadValues) 
     last = options.num_classes - 1
     if options.one_hot and values.low in (NOT_BINARY, SEVERAL_CHANNELS):
         causes = {
-            NOT_BINARY: "a value other than 0 and 1 (if it marks unlabelled pixels, pass it as ignore_index)",
+            NOT_BINARY: f"a value other than 0 and 1 (if it marks a class, as 255 may, pass {side} > 0; if it marks "
+            "unlabelled pixels, pass it as ignore_index)",
             SEVERAL_CHANNELS: "several channels set (for classes that overlap, use MultilabelIoU)",
         }
         found = " or ".join(cause for code, cause in causes.items() if code in (values.low, values.high))

@@ -21,6 +21,7 @@ from ..scoring import Scorer
 from ..workspace import HostWorkspace, Workspace
 from . import by_image
 from .inputs import is_image_list, single_images
+from .messages import if_one_image
 from .options import PixelOptions, Resize, SegmentationOptions
 from .scorer import SegmentationScorer, bad_sides
 
@@ -68,11 +69,12 @@ class MultilabelScorer(Scorer[MultilabelOptions, MultilabelReport]):
     def __init__(self, options: MultilabelOptions) -> None:
         classes = options.num_classes
         self.names = names_or_numbers(as_list(options.class_names), range(classes))
+        self._keeps_negatives = options.empty == "perfect"  # they tell an empty channel from an ignored one
         parts = Parts(
             bad_value_ranges=BAD_VALUE_RANGES,
             matrix=Part("add", (4, 4)),
             channels=Part("add", (3 * classes,)),
-            **(by_image.image_parts(3 * classes) if options.per_image else {}),
+            **(by_image.image_parts((3 + self._keeps_negatives) * classes) if options.per_image else {}),
         )
         overall = MULTILABEL_OVERALL + by_image.MEANS * options.per_image
         vectors = dict.fromkeys(by_image.VECTORS * options.per_image, self.names)
@@ -113,7 +115,10 @@ class MultilabelScorer(Scorer[MultilabelOptions, MultilabelReport]):
         binary = self._channel.count_images(workspace, counts, self._channel.viewed(workspace, *sides))
         rows = binary.reshape(-1, classes, 3, 2)[..., 1].swapaxes(1, 2).reshape(-1, 3 * classes)
         counts[..., -3 * classes :] += rows.sum(0)
-        return rows
+        if not self._keeps_negatives:
+            return rows
+        negatives = binary.reshape(-1, classes, 3, 2)[:, :, 1, 0]
+        return workspace.xp.concatenate([rows.swapaxes(0, 1), negatives.swapaxes(0, 1)]).swapaxes(0, 1)
 
     def _pooled(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT]) -> PixelFigures[ArrayT]:
         counts = by_image.class_counts(workspace, self.parts.view(state.counts, "channels") + 0, len(self.names))
@@ -124,7 +129,9 @@ class MultilabelScorer(Scorer[MultilabelOptions, MultilabelReport]):
     def _by_image(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT]) -> ImageFigures[ArrayT]:
         rows = workspace.convert(state.rows["images"].columns["counts"])
         counts = by_image.class_counts(workspace, rows, len(self.names))
-        return ImageFigures(PixelFigures(workspace.xp, *counts, self._in_means(workspace)), self.options.empty)
+        figures = PixelFigures(workspace.xp, *counts, self._in_means(workspace))
+        labelled = rows[:, 3 * len(self.names) :] > 0 if self._keeps_negatives else None
+        return ImageFigures(figures, self.options.empty, labelled)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
         scope, _, figure = name.rpartition("/")
@@ -152,6 +159,8 @@ def _with_channels(options: MultilabelOptions, preds: Shape, dtype: object, targ
         return (0, classes, 1), (0, classes, 1)
     if classes == 1:  # the channel axis may be left out
         has_axis = preds[1:2] == target[1:2] == (1,)
+        if options.per_image and len(preds) == len(target) and not has_axis:
+            by_image.check_batch_axis(target, given)
         preds, target = (
             own if len(own) > len(other) or (has_axis and len(own) == len(other)) else (*own[:1], 1, *own[1:])
             for own, other in ((preds, target), (target, preds))
@@ -159,7 +168,7 @@ def _with_channels(options: MultilabelOptions, preds: Shape, dtype: object, targ
     if len(preds) != len(target) or not preds[1:2] == target[1:2] == (classes,):
         raise ValueError(
             f"{given}. Both must be [B, C, ...], with num_classes={classes} channels on axis 1. For a target of class "
-            "labels, use SegmentationMIoU."
+            f"labels, use SegmentationMIoU.{if_one_image(classes, target)}"
         )
     if preds[0] != target[0]:
         raise ValueError(f"{given}: the batch sizes differ.")

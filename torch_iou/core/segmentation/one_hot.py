@@ -17,6 +17,7 @@ from ...kernels.pixel_spec import NO_CHANNEL, NOT_BINARY
 from ..dtypes import dtype_name
 from ..workspace import Workspace
 from .labels import LabelRules
+from .messages import if_one_image
 from .options import SegmentationOptions
 
 # Whether there was a batch of each kind. No kernel writes the last slots for bad values, and they merge as these must.
@@ -26,6 +27,12 @@ WITH_CLASS_AXIS, WITHOUT_CLASS_AXIS = EXTREMES - 2, EXTREMES - 1
 def is_watched(options: SegmentationOptions) -> bool:
     is_mapped = options.target_map or options.labels.moves_preds
     return options.one_hot is None and options.num_classes > 2 and not is_mapped
+
+
+def needs_background(options: SegmentationOptions) -> bool:
+    """Whether, without a mask, only the lack of a channel can drop a pixel."""
+    is_declared = options.ignore_index or options.target_map or options.pred_map or options.unknown == "ignore"
+    return bool(options.one_hot) and not is_declared
 
 
 def mark(num_classes: int, preds: Shape, target: Shape) -> int:
@@ -43,6 +50,18 @@ def check_values(matrix: HostArray) -> None:
             f"The masks look one-hot: there are {classes} classes, yet neither side held a value above 1, and every "
             f"batch had an axis of {classes} or {classes - 1} entries. For [B, C, ...] masks pass one_hot=True, or "
             "use MultilabelIoU if the background has no channel. If these are labels, pass one_hot=False."
+        )
+
+
+def check_background(matrix: HostArray) -> None:
+    """A background with no channel would be ignored, and with it every false positive there."""
+    ignored, unassigned = matrix[-2].sum(), matrix[:-2, -2].sum()
+    if ignored and (unassigned or ignored > matrix[:-2].sum()):
+        also = f", and {unassigned:,} others have none in the predictions" if unassigned else ""
+        raise ValueError(
+            f"The background seems to have no channel: {ignored:,} of {matrix.sum():,} pixels have none set in the "
+            f"target{also}. To count false positives there, use MultilabelIoU. If those pixels are unlabelled, pass "
+            "mask=target.any(1) to update."
         )
 
 
@@ -66,13 +85,14 @@ def as_labels(
     given = f"preds has shape {list(preds.shape)} and target has shape {list(target.shape)}"
     dtype_name(target.dtype)
     is_float = "float" in dtype_name(preds.dtype)
-    has_channels: bool = preds.ndim == target.ndim > 1 and (preds.shape[1] > 1 or options.num_classes == 1)
+    has_channels: bool = preds.ndim == target.ndim > 1 and preds.shape[1] > 1
     sides: list[tuple[Shape, object]] = [(target.shape, options.target_map), (preds.shape, options.labels.moves_preds)]
     for shape, is_mapped in sides[: 1 + has_channels]:
         if len(shape) < 2 or not (shape[1] == options.num_classes or (is_mapped and 0 < shape[1] < 1 << 15)):
             raise ValueError(
                 f"{given}. With one_hot=True, masks are [B, C, ...] with num_classes={options.num_classes} channels "
                 "on axis 1. If the background has no channel, or classes overlap, use MultilabelIoU."
+                + if_one_image(options.num_classes, shape)
             )
     ignored = tuple(value for value in options.labels.ignored if value not in (0, 1))
     true = _hot_channels(workspace, target, ignored)[:, None]

@@ -92,6 +92,8 @@ class SegmentationOptions(PixelOptions):
             groups=self.members or None,
             boundary=None if self.boundary is None else _checked_boundary(self.boundary),
         )
+        if self.one_hot and self.num_classes == 1:
+            raise ValueError("One channel has no background to be told from. For a binary mask, use MultilabelIoU(1).")
         if self.threshold is not None and self.num_classes != 2 and not labels.pred_map:
             raise ValueError(
                 f"threshold separates two classes, background and foreground, but num_classes is {self.num_classes}. "

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 from typing import Generic, NamedTuple, cast
 
+import numpy as np
+
 from ...kernels import numpy_ops
 from ...kernels.arrays import ArrayT, HostArray, Integers, Rows
 from ...kernels.bad_values import BAD_PRED_LABEL, BAD_TARGET_LABEL
@@ -42,6 +44,7 @@ class _Constants(NamedTuple, Generic[ArrayT]):
     tables: LabelTables[ArrayT]
     in_means: ArrayT
     members: ArrayT  # [G, C], of the groups that are counted image by image
+    possible: ArrayT  # [C + G]: whether any target can hold the class, or the group
 
 
 class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
@@ -70,7 +73,7 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         self._view_batch = lru_cache(256)(partial(view_batch, options))
         self._view_mask = lru_cache(256)(view_mask)
         self._mark = lru_cache(256)(partial(one_hot.mark, classes))
-        if one_hot.is_watched(options):
+        if one_hot.is_watched(options) or one_hot.needs_background(options):
             self.last_mark = one_hot.WITHOUT_CLASS_AXIS
         self._constants = cache(partial(_constants, options, self.groups))
 
@@ -98,6 +101,9 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
     def mark(self, *batch: object) -> int:
         if self.last_mark == NO_MARK:
             return NO_MARK
+        if self.options.one_hot:  # a mask declares which pixels are unlabelled
+            is_masked = len(batch) > 2 and batch[2] is not None
+            return one_hot.WITHOUT_CLASS_AXIS if is_masked else one_hot.WITH_CLASS_AXIS
         preds, target = batch[0], batch[1]
         if (preds_shape := getattr(preds, "shape", None)) and (target_shape := getattr(target, "shape", None)):
             return self._mark(preds_shape, target_shape)
@@ -142,7 +148,7 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
 
     def count_images(self, workspace: Workspace[ArrayT], counts: ArrayT, batch: Batch[ArrayT]) -> ArrayT:
         """Count a batch, and return a row for each image."""
-        (preds, target, mask, rule), (tables, _, members) = batch, self._constants(workspace)
+        (preds, target, mask, rule), (tables, _, members, _) = batch, self._constants(workspace)
         if 0 in target.shape:
             return workspace.xp.zeros((target.shape[0], 3 * tables.num_classes + members.shape[0]), "int64", counts)
         width = self.options.boundary or 0
@@ -168,12 +174,15 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         )
 
     def _of_images(self, workspace: Workspace[ArrayT], rows: ArrayT, grouped: bool) -> ImageFigures[ArrayT]:
-        figures = self.figures(workspace, rows)
+        figures, labelled = self.figures(workspace, rows), None
+        if self.options.empty == "perfect":
+            possible, classes = self._constants(workspace).possible, len(self.names)
+            labelled = (figures.support.sum(1) > 0)[:, None] & (possible[classes:] if grouped else possible[:classes])
         if grouped:
             figures = self.groups.figures(
                 figures, workspace.xp.as_int64(workspace.xp.contiguous(rows[:, 3 * len(self.names) :]))
             )
-        return ImageFigures(figures, self.options.empty)
+        return ImageFigures(figures, self.options.empty, labelled)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
         scope, _, figure = name.rpartition("/")
@@ -240,7 +249,7 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
         if found := bad_sides(counts, matrix):
             raise ValueError(" ".join(explain_unknown(self.options, *each) for each in found))
         if counts[one_hot.WITH_CLASS_AXIS] and not counts[one_hot.WITHOUT_CLASS_AXIS]:
-            one_hot.check_values(matrix)
+            (one_hot.check_background if self.options.one_hot else one_hot.check_values)(matrix)
 
     def codes(self, workspace: HostWorkspace, preds: HostArray, target: HostArray) -> HostArray:
         """For one image, the predicted and the true code of each target pixel, as [2, *target.shape]."""
@@ -258,10 +267,13 @@ def bad_sides(counts: HostArray, matrix: HostArray) -> list[tuple[str, BadValues
 
 def _constants(options: SegmentationOptions, groups: GroupRules, workspace: Workspace[ArrayT]) -> _Constants[ArrayT]:
     labels = one_hot.label_rules(options.labels) if options.one_hot else options.labels
-    preds, target = (Lookup(workspace.constant(side.table), *side[1:]) for side in labels.lookups())
+    lookups = labels.lookups()
+    preds, target = (Lookup(workspace.constant(side.table), *side[1:]) for side in lookups)
     in_means = workspace.constant(options.in_means())
     is_grouped = options.per_image and options.members
     members = (
         workspace.constant(groups.table) if is_grouped else workspace.xp.zeros((0, len(in_means)), "bool", in_means)
     )
-    return _Constants(LabelTables(preds, target, options.num_classes), in_means, members)
+    held = np.isin(np.arange(options.num_classes), lookups[1].table)
+    possible = workspace.constant(np.concatenate([held, (groups.table & held).any(1)]))
+    return _Constants(LabelTables(preds, target, options.num_classes), in_means, members, possible)

@@ -102,8 +102,8 @@ class PairCounter:
         guessed, true, classes = preds.stored.values, target.stored.values, self.scoring.options.num_classes
         if not (self.targets_are_labels or target.mask.is_volume) and _looks_one_hot(true, classes):
             raise ValueError(
-                f"{target.path} looks one-hot: it holds only 0 and 1, and an axis of {list(true.shape)} has an entry "
-                f"for each class. Save the argmax over that axis, or if these are labels, pass "
+                f"{target.path} looks one-hot: it holds only 0 and 1, and an axis of {list(true.shape)} could hold "
+                "channels. Save one label for each pixel, with 0 where no channel is set. If these are labels, pass "
                 f"{option('target_encoding', 'index')}."
             )
         if guessed.ndim == true.ndim and guessed.shape != true.shape and not self.scoring.options.resize:
@@ -155,11 +155,17 @@ def _check_row_order(target: Mask, preds: Mask) -> None:
 
 
 def _looks_one_hot(values: Pixels, classes: int) -> bool:
-    """Two classes are 0 and 1 anyway, so there the two channels must also be opposites."""
-    axes = [axis for axis in (0, -1) if values.ndim > 2 and values.shape[axis] == classes > 1]
+    """The background may have no channel, and a volume's channels may overlap.
+
+    Two classes are 0 and 1 anyway, so there an image's two channels must also be opposites.
+    """
+    sizes = {axis: values.shape[axis] for axis in (0, -1) if values.ndim > 2}
+    axes = [axis for axis, size in sizes.items() if size > 1 and size in (classes, classes - 1)]
     if not axes or values.max() != 1 or values.min() != 0:
         return False
-    return classes > 2 or any((values.sum(axis) == 1).all() for axis in axes)
+    if classes == 2 and values.ndim == 3:
+        return any((values.sum(axis) == 1).all() for axis in axes)
+    return any(sizes[axis] == classes or np.ptp(values, axis).any() for axis in axes)  # grey may be stored thrice
 
 
 def _notes(file: _File) -> list[str]:

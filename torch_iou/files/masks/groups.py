@@ -24,27 +24,41 @@ def named_classes(items: object, names: Sequence[str]) -> list[int | str]:
 
 
 def read_groups(source: GroupSource, known: Classes) -> Groups:
-    pairs: list[tuple[str, object]] = list(source.items()) if isinstance(source, Mapping) else []
+    pairs = list(_classes_of(source, known).items()) if isinstance(source, Mapping) else []
     for entry in [] if isinstance(source, Mapping) else as_list(source):
         if isinstance(entry, str) and "=" in entry and not os.path.isfile(entry):
             name, _, members = entry.partition("=")
-            pairs.append((name.strip(), [item.strip() for item in members.split(",") if item.strip()]))
+            items = [item.strip() for item in members.split(",") if item.strip()]
+            pairs += _classes_of({name.strip(): items}, known).items()
         else:
             pairs += _from_file(Path(entry), known).items()
     if len(dict(pairs)) < len(pairs):
         repeated = next(name for name, _ in pairs if sum(other == name for other, _ in pairs) > 1)
         raise ValueError(f"{option('groups')} names {repeated!r} twice.")
-    return {name: named_classes(members, known.names) for name, members in pairs}
+    return dict(pairs)
 
 
-def _from_file(path: Path, known: Classes) -> Mapping[str, object]:
+def _classes_of(written: Mapping[str, object], known: Classes) -> dict[str, Sequence[int | str]]:
+    """Where the files store other ids than the indices, a number could be either."""
+    groups = {name: named_classes(members, known.names) for name, members in written.items()}
+    for group, number in ((name, item) for name in groups for item in groups[name] if isinstance(item, int)):
+        if (index := known.raw.get(number)) is not None and index != number:
+            other = f", and the index of {known.names[number]!r}" if 0 <= number < len(known.names) else ""
+            raise ValueError(
+                f"In {option('groups')}, {group!r} holds {number}, which is the id of {known.names[index]!r}{other}. "
+                "Give its classes by name."
+            )
+    return dict(groups)
+
+
+def _from_file(path: Path, known: Classes) -> Mapping[str, Sequence[int | str]]:
     if path.suffix.lower() not in (".json", ".yaml", ".yml"):
         raise ValueError(f"{option('groups')} takes NAME=CLASS,CLASS or a JSON or YAML file, not {str(path)!r}.")
     document = read_json(path, MAX_CLASS_FILE_BYTES) if path.suffix.lower() == ".json" else read_yaml(path)
     if not isinstance(document, dict) or not document:
         raise ValueError(f"{path} must be nnU-Net's dataset.json, or a mapping from names to lists of classes.")
     if not isinstance(document.get("labels"), dict):
-        return document
+        return _classes_of(document, known)
     own = document_classes(path, document)
     if not own.groups:
         raise ValueError(f"{path} has no regions. For its labels, pass it as {option('classes')}.")
