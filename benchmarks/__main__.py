@@ -37,7 +37,7 @@ PACKAGES += ["powerboxes", "fastbbox", "vernier", "ultrafast-pycocotools", "fast
 PACKAGES += ["monai"]
 CUDA_TESTS = "torch_cuda or triton_cuda or on_cuda or compiled_step or more_than_32_bits"
 # Only these are collected, since the others import libraries that a GPU machine need not have.
-TEST_FILES = [path for path in sorted(ROOT.glob("tests/test_*.py")) if re.search(r"\(place\b|cuda", path.read_text())]
+TEST_FILES = [path for path in sorted(ROOT.glob("tests/test_*.py")) if re.search(r"place[,)]|cuda", path.read_text())]
 TEST_FILES += ["tests/test_mask_overlaps.py", "tests/test_rotated_overlaps.py"]
 
 

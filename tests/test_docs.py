@@ -13,6 +13,7 @@ from benchmarks.publish import generated_texts
 
 from .support.command import run
 from .support.places import ROOT
+from .support.signatures import PAGE, signatures
 from .support.snippets import run_snippets
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -59,3 +60,8 @@ def test_signatures_show_every_option(name):
 def test_the_published_figures_are_those_of_the_results_file():
     for name, text in generated_texts().items():
         assert text in (ROOT / name).read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_api_page_has_every_signature():
+    assert f"-->\n{signatures()}\n<!--" in PAGE.read_text("utf-8"), "run python -m tests.support.signatures"

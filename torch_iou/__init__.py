@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
     from .sampling import EvalSampler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 register_old_modules()
 
 __all__ = [

@@ -9,6 +9,8 @@ from .core.reports import PixelReport
 from .core.reports.segmentation import checked_by_class
 from .metrics.segmentation import MultilabelIoU, SegmentationMIoU
 
+__all__ = ["compute_metrics"]
+
 _PADDING = -100
 
 
