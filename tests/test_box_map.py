@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from torch_iou import BoxMAP
+from torch_iou.core.detection import curves
 
 from .support import scenes
 from .support.references import coco_scores
@@ -35,6 +36,21 @@ def test_equals_pycocotools(place, name, seed):
     report, (stats, ap) = metric.report(), coco_scores(preds, target, classes, **settings)
     np.testing.assert_allclose(report.stats, stats, rtol=0, atol=1e-9)
     np.testing.assert_allclose(report.ap, ap, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("per_sweep", [1, 150])
+@pytest.mark.parametrize("box_format", ["xywh", "xywhr"])
+def test_classes_score_alike_however_they_share_sweeps(place, box_format, per_sweep, monkeypatch):
+    sides = scenes.detections(np.random.default_rng(0), images=40, classes=9, grid=8.0)
+    for image in (*sides[0], *sides[1]) if box_format == "xywhr" else ():
+        image["boxes"] = torch.nn.functional.pad(image["boxes"], (0, 1))
+    metric = place.fed(BoxMAP, *sides, num_classes=12, box_format=box_format)
+    together = metric.report()
+    monkeypatch.setattr(curves, "_DETECTIONS_PER_SWEEP", per_sweep)
+    apart = metric.report()
+    assert together.mean_ap > 0 and together.num_preds.sum() > 150
+    for field in ("stats", "precision", "best_f1", "best_score_threshold", "num_targets"):
+        np.testing.assert_array_equal(getattr(apart, field), getattr(together, field))
 
 
 def test_best_f1_curves_and_the_labels_seen():

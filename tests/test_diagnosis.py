@@ -148,7 +148,7 @@ def test_known_overlaps_score_as_their_boxes_do(backend, protocol, monkeypatch):
         def shapes(self, host, rows, across_classes):
             boxes, every = super().shapes(host, rows, True), np.arange(rows["preds"].starts[-1])
             pairs = boxes.pairs(workspace.kernels, every, 1e-9)
-            return shapes.KnownOverlaps(boxes.of_class(every, every[:0])[0], boxes.target_areas(), pairs)
+            return shapes.KnownOverlaps(boxes.for_sweep(every, every[:0])[0], boxes.target_areas(), pairs)
 
     scorer, state = FromPairs(BoxMAPOptions(protocol=protocol)), metric._snapshot()
     np.testing.assert_equal(scorer.report(workspace, state).to_dict(), metric.report().to_dict())

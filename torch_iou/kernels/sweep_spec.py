@@ -49,18 +49,20 @@ class BoxSides(NamedTuple):
 
 
 class Detections(NamedTuple):
-    """The predictions of one class, best score first."""
+    """The predictions of a few classes, class by class, and best score first."""
 
     areas: Floats  # [D]
     images: NDArray[np.int32]  # [D]
+    starts: Integers  # [C + 1]
 
 
 class SweepTargets(NamedTuple):
-    """The targets of one class, sorted by image."""
+    """The targets of those classes, class by class, and by image. A pair of two classes is passed over."""
 
     reusable: NDArray[np.bool_]  # [G]: any number of detections may take it
     counted: NDArray[np.bool_]  # [A, G]: the others are ignored in that area range
     images: NDArray[np.int32]  # [G]
+    starts: Integers  # [C + 1]
 
 
 class SweepRules(NamedTuple):
@@ -74,14 +76,14 @@ class SweepRules(NamedTuple):
 
 
 class Curves(NamedTuple):
-    """One class's result. Entries of an area range with no target are 0."""
+    """Entries of an area range with no target are 0."""
 
-    precision: Floats  # [A, T, R]: the best precision at each recall or above, under the last cap
-    found: Integers  # [A, K, T]: true positives
+    precision: Floats  # [C, A, T, R]: the best precision at each recall or above, under the last cap
+    found: Integers  # [C, A, K, T]: true positives
     # In the first range, a bit for each threshold:
     right: NDArray[np.uint64]  # [D]: it takes a target that counts
     ignored: NDArray[np.uint64]  # [D]: it takes one that does not
-    ranks: NDArray[np.int32]  # [D]: how many detections of its image come before it
+    ranks: NDArray[np.int32]  # [D]: how many detections of its class and image come before it
 
 
 class Ranking(NamedTuple):

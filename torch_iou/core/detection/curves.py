@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 
 from ...kernels import numpy_ops
 from ...kernels.api import HostKernels
-from ...kernels.arrays import Floats, HostArray
+from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ...kernels.sweep_spec import Detections, SweepRules, SweepTargets
 from ...kernels.threads import share_out, thread_limit
 from ..reports import BoxMAPReport, divide, mean_of_defined
@@ -23,6 +25,7 @@ AREA_RANGES = np.array([[0, math.inf], [0, 32**2], [32**2, 96**2], [96**2, math.
 _SHAPES = {"pixels": "masks", "masks": "masks", "corners": "rotated boxes"}  # by a column that only they have
 _NO_CAP = 2**31 - 1
 _DETECTIONS_PER_THREAD = 20_000
+_DETECTIONS_PER_SWEEP, _CLASSES_PER_SWEEP = 4096, 128
 # Validation keeps scores down to 0.05 or less, and prediction cuts them at 0.25 or more.
 _LOWEST_CUT, _SCORES_TO_TELL = 0.1, 20
 
@@ -44,7 +47,7 @@ def summarise(
 ) -> BoxMAPReport:
     """With `only_ap`, which is quicker, the report has AP and AR but nothing about F1 or the cap."""
     protocol, labels, all_scores = PROTOCOLS[scene.protocol], scene.labels, scene.preds.columns["scores"]
-    pred_rows, target_rows = (_rows_by_class(side.columns["labels"], labels) for side in (scene.preds, scene.target))
+    by_class = [_by_class(side.columns["labels"], labels) for side in (scene.preds, scene.target)]
     pred_images, target_images, ignored = scene.preds.images, scene.target.images, scene.ignored()
     stated, turns = scene.target.columns.get("area", math.nan), scene.preds.columns.get("turns")
     areas = np.where(np.isnan(stated), scene.shapes.target_areas(), stated)
@@ -62,44 +65,54 @@ def summarise(
 
     shape, bits = (len(labels), len(AREA_RANGES)), np.min_scalar_type(2 ** len(thresholds) - 1)
     counted = np.zeros(shape, np.int64)
-    precision = np.full((len(labels), len(thresholds), len(rules.recall_points)), np.nan)
+    for area, flags in enumerate(in_ranges):
+        counted[:, area] = np.diff(starts_of(flags.take(by_class[1].rows))[by_class[1].starts])
+    precision = np.empty((len(labels), len(thresholds), len(rules.recall_points)))
     ap = np.full((*shape, len(thresholds)), np.nan)
     found = np.zeros((*shape, len(rules.caps), len(thresholds)), np.int64)
     best, most = np.full((len(labels), 4), np.nan), np.zeros(len(labels), np.int64)
     outcomes: dict[int, ClassOutcomes] = {}
     tallies: list[Tally] = []
 
-    def evaluate(thread: int, start: int, stop: int) -> None:
-        for index in range(start, stop):
-            rows = target_rows[index]
-            if only_ap and not len(rows):
-                continue
-            if turns is not None:
-                pred_rows[index] = pred_rows[index].take(turns.take(pred_rows[index]).argsort(kind="stable"))
-            order, scores = best_first(all_scores.take(pred_rows[index]))
-            order = pred_rows[index].take(order)
-            images, counts = pred_images.take(order), in_ranges.take(rows, 1)
-            right = excused = np.zeros(len(order), bits)
-            capped = np.zeros(len(order), bool)
-            if len(rows):
-                pred_areas, shapes = scene.shapes.of_class(order, rows)
-                targets = SweepTargets(ignored[rows], counts, target_images[rows])
-                curves = kernels.sweep_detections(Detections(pred_areas, images), targets, shapes, rules)
-                right, excused = curves.right.astype(bits), curves.ignored.astype(bits)
-                counted[index, : len(ranges)] = counts.sum(1)
-            if counted[index, 0]:
-                precision[index] = curves.precision[0]
-                ap[index, : len(ranges)], found[index, : len(ranges)] = curves.precision.mean(2), curves.found
-                if not only_ap:
-                    capped, most[index] = curves.ranks >= rules.caps[-1], curves.ranks.max(initial=-1) + 1
-            own = ClassOutcomes(images, scores, right, excused, capped, target_images[rows[counts[0]]])
+    def sweep(first: int, last: int) -> None:
+        classes, (rows, target_starts) = slice(first, last), by_class[1].between(first, last)
+        order, starts = by_class[0].between(first, last)
+        if turns is not None:
+            order = order.take(turns.take(order).argsort(kind="stable"))
+        places, scores = best_first(all_scores.take(order))
+        order = order.take(places)
+        if last - first > 1:
+            places = by_class[0].labels.take(order).argsort(kind="stable")
+            order, scores = order.take(places), scores.take(places)
+        images, counts = pred_images.take(order), in_ranges.take(rows, 1)
+        pred_areas, shapes = scene.shapes.for_sweep(order, rows)
+        targets = SweepTargets(ignored[rows], counts, target_images[rows], target_starts)
+        curves = kernels.sweep_detections(Detections(pred_areas, images, starts), targets, shapes, rules)
+        precision[classes], ap[classes, : len(ranges)] = curves.precision[:, 0], curves.precision.mean(3)
+        found[classes, : len(ranges)] = curves.found
+        if only_ap and not protocol.whole_curve:
+            return
+        right, excused = curves.right.astype(bits), curves.ignored.astype(bits)
+        for index, own, true in zip(range(first, last), _slices(starts), _slices(target_starts), strict=True):
+            ranks = curves.ranks[own] if counted[index, 0] else np.full(own.stop - own.start, -1)
+            flags = right[own], excused[own], ranks >= rules.caps[-1]
+            each = ClassOutcomes(images[own], scores[own], *flags, targets.images[true][counts[0, true]])
             if counted[index, 0] and protocol.whole_curve:
-                ap[index, 0] = [_area_under_curve(own, step) for step in range(len(thresholds))]
+                ap[index, 0] = [_area_under_curve(each, step) for step in range(len(thresholds))]
             if not only_ap:
-                outcomes[index], best[index] = own, (tally := own.tally()).best()
+                outcomes[index], best[index] = each, (tally := each.tally()).best()
+                most[index] = ranks.max(initial=-1) + 1
                 tallies.append(tally)
 
-    share_out(evaluate, len(labels), min(thread_limit(), len(pred_images) // _DETECTIONS_PER_THREAD))
+    def evaluate(thread: int, start: int, stop: int) -> None:
+        for first, last in pairwise(cuts[start : stop + 1]):
+            sweep(first, last)
+
+    # Small classes share a sweep, since starting one costs as much as a thousand detections.
+    work = by_class[0].starts[:-1] + np.arange(len(labels)) * (_DETECTIONS_PER_SWEEP // _CLASSES_PER_SWEEP)
+    cuts = [*np.flatnonzero(np.diff(work // _DETECTIONS_PER_SWEEP, prepend=-1)).tolist(), len(labels)]
+    share_out(evaluate, len(cuts) - 1, min(thread_limit(), len(pred_images) // _DETECTIONS_PER_THREAD))
+    precision[counted[:, 0] == 0] = np.nan
     ap[counted == 0] = np.nan
     recall = divide(numpy_ops, found, counted[:, :, None, None])  # [C, A, K, T]
     ap50, ap75 = (
@@ -124,7 +137,7 @@ def summarise(
         best_f1=best[:, 3],
         best_score_threshold=best[:, 0],
         num_targets=counted[:, 0],
-        num_preds=np.array([len(rows) for rows in pred_rows], np.int64),
+        num_preds=np.diff(by_class[0].starts),
         labels=labels,
         class_names=scene.class_names,
         recall_points=rules.recall_points.copy(),
@@ -154,13 +167,25 @@ def _step_of(thresholds: Sequence[float], value: float) -> int | None:
     return next((step for step, each in enumerate(thresholds) if math.isclose(each, value, rel_tol=1e-5)), None)
 
 
-def _rows_by_class(values: HostArray, labels: HostArray) -> list[HostArray]:
-    """The rows of each label, in order of arrival."""
-    if not len(labels):
-        return []
-    narrow = values.astype(np.min_scalar_type(labels[-1]))  # up to 16 bits, numpy's stable sort is a radix sort
+class _ByClass(NamedTuple):
+    labels: HostArray  # of each row, as narrow integers
+    rows: Integers  # class by class, in order of arrival
+    starts: Integers  # [C + 1]
+
+    def between(self, first: int, last: int) -> tuple[Integers, Integers]:
+        """The rows of some classes, and where each starts among them."""
+        starts = self.starts[first : last + 1]
+        return self.rows[starts[0] : starts[-1]], starts - starts[0]
+
+
+def _by_class(values: HostArray, labels: HostArray) -> _ByClass:
+    narrow = values.astype(np.min_scalar_type(labels.max(initial=0)))  # up to 16 bits, a stable sort is a radix sort
     order = np.argsort(narrow, kind="stable")
-    return np.split(order, np.searchsorted(narrow[order], labels[1:].astype(narrow.dtype)))
+    return _ByClass(narrow, order, np.append(np.searchsorted(narrow[order], labels.astype(narrow.dtype)), len(order)))
+
+
+def _slices(starts: Integers) -> Iterator[slice]:
+    return starmap(slice, pairwise(starts.tolist()))
 
 
 def _area_under_curve(outcomes: ClassOutcomes, step: int) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...kernels.api import HostKernels
 from ...kernels.arrays import Floats, HostArray, Integers, Rows
-from ...kernels.sweep_spec import BoxSides, Pairs, PlacedBoxes
+from ...kernels.sweep_spec import NO_PAIRS, BoxSides, Pairs, PlacedBoxes
 from ..limits import MAX_OVERLAPPING_PAIRS
 from .protocols import PROTOCOLS
 from .shape_overlaps import Overlaps, overlap_ratios
@@ -17,11 +17,11 @@ _LARGEST_SHARE = 1.5  # no normalised box reaches this far
 
 
 class Shapes(Protocol):
-    """`preds` and `targets` are rows of the scene, `targets` ascending. Results refer to positions in them."""
+    """`preds` and `targets` are rows of the scene. Results refer to positions in them."""
 
     def target_areas(self) -> Floats: ...
 
-    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides | Pairs]:
+    def for_sweep(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides | Pairs]:
         """The predictions' areas, and what the sweep needs for their overlaps with the targets."""
 
     def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
@@ -71,7 +71,7 @@ class UprightBoxes:
     def target_areas(self) -> Floats:
         return np.asarray(self._true[2] * self._true[3])
 
-    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides]:
+    def for_sweep(self, preds: Integers, targets: Integers) -> tuple[Floats, BoxSides]:
         boxes = self._boxes(preds)
         return boxes[2] * boxes[3], BoxSides(boxes, self._true.take(targets, 1), self._crowd[targets])
 
@@ -106,11 +106,14 @@ class KnownOverlaps:
     def target_areas(self) -> Floats:
         return self._target_areas
 
-    def of_class(self, preds: Integers, targets: Integers) -> tuple[Floats, Pairs]:
+    def for_sweep(self, preds: Integers, targets: Integers) -> tuple[Floats, Pairs]:
         pairs = self._of(preds)
-        places = targets.searchsorted(pairs.targets)
-        alike = targets.take(places, mode="clip") == pairs.targets
-        return self._pred_areas.take(preds), Pairs(pairs.preds, places, pairs.overlaps).only(alike)
+        if not len(targets):
+            return self._pred_areas.take(preds), NO_PAIRS
+        ascending = targets.argsort()
+        places = ascending.take(targets.take(ascending).searchsorted(pairs.targets), mode="clip")
+        given = targets.take(places) == pairs.targets
+        return self._pred_areas.take(preds), Pairs(pairs.preds, places, pairs.overlaps).only(given)
 
     def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:
         pairs = self._of(preds)

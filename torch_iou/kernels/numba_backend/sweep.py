@@ -1,4 +1,4 @@
-"""Matching by score and its precision-recall curves, for one class, in one pass down the scores."""
+"""Matching by score and its precision-recall curves, in one pass down each class's scores."""
 
 from __future__ import annotations
 
@@ -22,13 +22,14 @@ def sweep_detections(
 ) -> Curves:
     thresholds, area_ranges, caps, recall_points, _, _, num_images = rules
     settings, num_targets, count = (len(area_ranges), len(thresholds)), len(targets.images), len(detections.images)
+    classes = len(targets.starts) - 1
     if isinstance(shapes, Pairs):
         sources = _NO_BOXES, _NO_BOXES, *shapes
     else:
         sources = shapes.preds, target_table(shapes.targets, shapes.crowd), *NO_PAIRS
     curves = Curves(
-        np.zeros((*settings, len(recall_points))),
-        np.zeros((settings[0], len(caps), settings[1]), np.int64),
+        np.zeros((classes, *settings, len(recall_points))),
+        np.zeros((classes, settings[0], len(caps), settings[1]), np.int64),
         np.empty(count, np.uint64),
         np.empty(count, np.uint64),
         np.empty(count, np.int32),
@@ -36,11 +37,11 @@ def sweep_detections(
     work = (
         np.zeros((3, num_images), np.int32),
         np.zeros((num_targets, settings[0]), np.uint64),
-        np.zeros((3, *settings), np.int64),
-        np.empty(num_targets, np.int64),
+        np.zeros((classes, 4, *settings), np.int64),
+        np.empty(num_targets + 1, np.int64),
         np.empty(num_targets),
     )
-    _sweep(*detections, *targets, targets.counted.sum(1), sources, tuple(rules[:6]), tuple(curves), work)
+    _sweep(tuple(detections), tuple(targets), sources, tuple(rules[:6]), tuple(curves), work)
     return curves
 
 
@@ -90,32 +91,36 @@ def _choose(
 
 
 @kernel
-def _sweep(
-    areas: HostArray,
-    images: HostArray,
-    reusable: HostArray,
-    counted: HostArray,
-    target_images: HostArray,
-    num_counted: HostArray,
-    sources: Any,
-    rules: Any,
-    curves: Any,
-    work: Any,
-) -> None:
+def _sweep(detections: Any, targets: Any, sources: Any, rules: Any, curves: Any, work: Any) -> None:
+    pair = 0
+    for label in range(len(curves[0])):
+        pair = _sweep_class(label, pair, detections, targets, sources, rules, curves, work)
+
+
+@inlined
+def _sweep_class(
+    label: int, pair: int, detections: Any, targets: Any, sources: Any, rules: Any, curves: Any, work: Any
+) -> int:
+    """`pair` is the class's first. Return the next class's."""
+    areas, images, detection_starts = detections
+    reusable, counted, target_images, target_starts = targets
     boxes, table, pair_preds, pair_targets, pair_overlaps = sources
     thresholds, area_ranges, caps, recall_points, best_only, past_cap = rules
-    precision, found, rights, ignored, ranks = curves
+    precision, found, (rights, ignored, ranks) = curves[0][label], curves[1][label], curves[2:]
     by_image, taken, by_setting, offers, overlaps = work
     starts, stops, seen = by_image[0], by_image[1], by_image[2]
     # For each range and threshold: wrong detections are `in_range - spared`, so a miss needs no loop over thresholds.
-    in_range, spared, reached_point = by_setting[0, :, 0], by_setting[1], by_setting[2]
-    for target in range(len(target_images)):
+    in_range, spared, reached_point = by_setting[label, 0, :, 0], by_setting[label, 1], by_setting[label, 2]
+    num_counted, first, last = by_setting[label, 3, :, 0], target_starts[label], target_starts[label + 1]
+    for target in range(first, last):
         if stops[target_images[target]] == 0:
             starts[target_images[target]] = target
         stops[target_images[target]] = target + 1
-    last_cap, pair = len(caps) - 1, 0
+        for area in range(len(area_ranges)):
+            num_counted[area] += counted[area, target]
+    last_cap = len(caps) - 1
 
-    for index in range(len(images)):
+    for index in range(detection_starts[label], detection_starts[label + 1]):
         image = images[index]
         rank = ranks[index] = seen[image]
         seen[image] += 1
@@ -125,7 +130,7 @@ def _sweep(
             count = find_overlaps(box, table, starts[image], stops[image], thresholds[0], offers, overlaps)
         while pair < len(pair_preds) and pair_preds[pair] == index:
             offers[count], overlaps[pair_targets[pair]] = pair_targets[pair], pair_overlaps[pair]
-            count, pair = count + 1, pair + 1
+            count, pair = count + (first <= pair_targets[pair] < last), pair + 1
         count = _rank_offers(offers, count, overlaps, best_only)
         for area in range(len(area_ranges)):
             right = matched = np.uint64(0)
@@ -155,3 +160,9 @@ def _sweep(
         for step in range(len(thresholds)):
             for point in range(len(recall_points) - 2, -1, -1):
                 precision[area, step, point] = max(precision[area, step, point], precision[area, step, point + 1])
+    if label + 1 < len(curves[0]):
+        for index in range(detection_starts[label], detection_starts[label + 1]):
+            seen[images[index]] = 0
+        for target in range(first, last):
+            starts[target_images[target]] = stops[target_images[target]] = 0
+    return pair

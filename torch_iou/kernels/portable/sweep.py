@@ -1,4 +1,4 @@
-"""Matching by score and its precision-recall curves, for one class, in numpy.
+"""Matching by score and its precision-recall curves, class by class, in numpy.
 
 A setting is an area range and an IoU threshold. Each has a matching of its own, so flags here are [..., A, T].
 """
@@ -6,6 +6,7 @@ A setting is an area range and an IoU threshold. Each has a matching of its own,
 from __future__ import annotations
 
 import math
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -17,18 +18,33 @@ from .pairs import box_pairs
 def sweep_detections(
     detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules
 ) -> Curves:
-    ranks = _ranks_in_image(detections.images)
+    slices = (starmap(slice, pairwise(side.starts)) for side in (detections, targets))
+    classes = [_sweep_class(detections, targets, shapes, rules, *rows) for rows in zip(*slices, strict=True)]
+    precision, found, *by_detection = zip(*classes, strict=True)
+    return Curves(np.stack(precision), np.stack(found), *map(np.concatenate, by_detection))
+
+
+def _sweep_class(
+    detections: Detections, targets: SweepTargets, shapes: BoxSides | Pairs, rules: SweepRules, own: slice, true: slice
+) -> Curves:
+    """The curves lack their axis of classes."""
+    images, ranks = detections.images[own], _ranks_in_image(detections.images[own])
+    targets = SweepTargets(targets.reusable[true], targets.counted[:, true], targets.images[true], targets.starts)
     if isinstance(shapes, BoxSides):
         tried = np.flatnonzero(rules.past_cap | (ranks < rules.caps[-1]))
-        predicted = PlacedBoxes(shapes.preds[:, tried], detections.images[tried])
-        true = PlacedBoxes(shapes.targets, targets.images)
-        pairs = box_pairs(predicted, true, shapes.crowd, rules.thresholds[0], math.inf)
-        shapes = pairs._replace(preds=tried[pairs.preds])
-    right, excused = _match(_best_of_each(shapes) if rules.best_only else shapes, ranks, targets, rules)
+        predicted = PlacedBoxes(shapes.preds[:, own][:, tried], images[tried])
+        placed = PlacedBoxes(shapes.targets[:, true], targets.images)
+        pairs = box_pairs(predicted, placed, shapes.crowd[true], rules.thresholds[0], math.inf)
+        pairs = pairs._replace(preds=tried[pairs.preds])
+    else:
+        left, right = shapes.preds - own.start, shapes.targets - true.start
+        alike = (left >= 0) & (left < len(images)) & (right >= 0) & (right < len(targets.images))
+        pairs = Pairs(left, right, shapes.overlaps).only(alike)
+    right, excused = _match(_best_of_each(pairs) if rules.best_only else pairs, ranks, targets, rules)
     bits = np.uint64(1) << np.arange(len(rules.thresholds), dtype=np.uint64)
     outcomes = right[:, 0] @ bits, excused[:, 0] @ bits
 
-    areas, kept = detections.areas[:, None, None], ranks[:, None, None] < rules.caps[-1]
+    areas, kept = detections.areas[own, None, None], ranks[:, None, None] < rules.caps[-1]
     in_range = (areas >= rules.area_ranges[:, :1]) & (areas <= rules.area_ranges[:, 1:])
     right, wrong = kept & right, kept & in_range & ~(right | excused)
     precision = np.zeros((*right.shape[1:], len(rules.recall_points)))
