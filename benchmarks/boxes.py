@@ -143,9 +143,9 @@ def average_precision(images, classes=80, **scene):
 
     runs = coco_peers(preds, target, classes) | {"torchmetrics": lambda: epoch(make_peer, batches)()["map"]}
     ours = Contender(epoch(lambda: BoxMAP(classes, box_format="xyxy"), batches))
-    goals = {"hotcoco": 2, "hotcoco, streaming": 2, "vernier": 1, "ultrafast-pycocotools": 1, "torchmetrics": 30}
+    goals = {"hotcoco": 3.5, "hotcoco, streaming": 2, "vernier": 1, "ultrafast-pycocotools": 1, "torchmetrics": 30}
     peers = {name: Contender(run) for name, run in runs.items()}
-    return Contest(ours, peers, goals=goals if images >= 500 else {FASTEST: 1}, tolerance=1e-3)  # torchmetrics rounds
+    return Contest(ours, peers, goals=goals if images >= 500 else {"hotcoco": 2}, tolerance=1e-3)  # torchmetrics rounds
 
 
 def ten_times_the_images():
@@ -160,9 +160,10 @@ CASES = {
         f"box_iou, {rows}x{columns}": partial(overlaps, rows, columns)
         for rows, columns in [
             (1, 1),
-            (100, 20),
+            (30, 8),
             (100, 100),
             (1000, 1000),
+            (1200, 1100),
             (4000, 4000),
             (100_000, 10),
             (10, 100_000),
@@ -174,7 +175,7 @@ CASES = {
     "box_iou, 1000x1000, one thread": partial(overlaps, 1000, 1000, threads=1),
     "BoxIoU, 5000 images of 100 detections": lambda: matching(in_batches(*detections(5000))),
     "BoxIoU, the same, padded": lambda: matching(in_batches(*detections(5000)), pad=True),
-    "BoxIoU, 1000 images, one at a time": lambda: matching(in_batches(*detections(1000), size=1), goal=1),
+    "BoxIoU, 1000 images, one at a time": lambda: matching(in_batches(*detections(1000), size=1), goal=4),
     "BoxIoU, 16 images of 2000 boxes, one class": lambda: matching(
         in_batches(*detections(16, 2000, 2000, 1, 40)), 1, goal=2
     ),

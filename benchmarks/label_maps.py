@@ -29,7 +29,7 @@ def real(batch=96, *size, dtypes=(torch.int64, torch.int64)):
 
 def headline():
     batch = real()
-    result = contest(batch, goals={"torchmetrics": 30, "reading once": 1 / 1.5})
+    result = contest(batch, goals={"torchmetrics": 30, "reading once": 1 / 1.2})
     result.floors["reading once"] = lambda: [side.sum() for side in batch]
     return result
 
@@ -114,7 +114,7 @@ CASES = {
         [side == 3 for side in real_masks(96)], 2, prepare=lambda *b: [s.view(torch.uint8) for s in b]
     ),
     "real, 64x64": tiny,
-    "real, 128x128": lambda: contest(real(1, 128, 128)),
+    "real, 160x160": lambda: contest(real(1, 160, 160), goals={FASTEST: 1.5}),
     "real, 128x128, uint8": lambda: contest(real_masks(1, 128, 128)),
     "real, 512x512": lambda: contest(real(1, 512, 512)),
     "real, 2x1024x2048": lambda: contest(real(2, 1024, 2048)),

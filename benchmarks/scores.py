@@ -21,9 +21,11 @@ def full_size(shape, dtype=torch.float32, layout=torch.contiguous_format, thread
     if layout is torch.channels_last:
         peers["argmax + hotcoco"] = contenders.hotcoco(batches, classes, lambda x, target: (x.argmax(1), target))
     goals = {FASTEST: goal}
+    if layout is torch.channels_last and dtype == torch.float32 and classes > 16:
+        goals["logits.sum()"] = 1 / 2
     if goal == 5:
         peers["torchmetrics"] = contenders.torchmetrics(batches, classes)
-        goals |= {"torchmetrics": 10, "logits.sum()": 1 / 2.5}
+        goals |= {"torchmetrics": 10, "logits.sum()": 1 / 1.5}
     return Contest(contenders.ours(batches, classes), peers, {"logits.sum()": logits.sum}, goals, threads=threads)
 
 
@@ -36,7 +38,7 @@ def quarter_size(shape, smooth=True, mode="bilinear"):
         batches, classes, lambda x, target: (F.interpolate(x, size, mode=mode).max(1).indices, target)
     )
     ours = contenders.ours(batches, classes, resize=mode)
-    return Contest(ours, {"interpolate + max + hotcoco": peer}, goals={FASTEST: 10 if smooth else 3}, tolerance=5)
+    return Contest(ours, {"interpolate + max + hotcoco": peer}, goals={FASTEST: 12 if smooth else 3}, tolerance=5)
 
 
 def one_score():
@@ -65,5 +67,7 @@ CASES |= {
     "1x19x128x128": lambda: full_size((1, 19, 128, 128), goal=1),
     "2x19x1024x2048, one thread": lambda: full_size(STREET, threads=1),
     "2x19x1024x2048 from quarter size, nearest": lambda: quarter_size(STREET, mode="nearest"),
+    "4x21x500x500 from quarter size": lambda: quarter_size((4, 21, 500, 500)),
+    "2x171x512x512 from quarter size": lambda: quarter_size((2, 171, 512, 512)),
     "16x1x512x512, threshold": one_score,
 }

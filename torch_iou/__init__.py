@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from .core.reports.comparison import Comparison
     from .core.reports.segmentation import GroupScores, MultilabelReport, PerImageScores
     from .core.reports.table import Table
-    from .files.boxes.scoring import BoxFilesReport, score_boxes
-    from .files.masks.scoring import MaskFilesReport, score_masks
+    from .files.boxes.report import BoxFilesReport
+    from .files.boxes.scoring import score_boxes
+    from .files.masks.report import MaskFilesReport
+    from .files.masks.scoring import score_masks
     from .loop import validate
     from .metrics.boxes import BoxIoU, BoxMAP, MaskMAP
     from .metrics.functional import box_iou, mask_iou
@@ -54,7 +56,7 @@ __all__ = [
 _HOMES = {
     "BoxClassScores": "core.reports",
     "BoxDiagnosis": "core.reports",
-    "BoxFilesReport": "files.boxes.scoring",
+    "BoxFilesReport": "files.boxes.report",
     "BoxIoU": "metrics.boxes",
     "BoxIoUReport": "core.reports",
     "BoxMAP": "metrics.boxes",
@@ -62,7 +64,7 @@ _HOMES = {
     "Comparison": "core.reports",
     "EvalSampler": "sampling",
     "GroupScores": "core.reports",
-    "MaskFilesReport": "files.masks.scoring",
+    "MaskFilesReport": "files.masks.report",
     "MaskMAP": "metrics.boxes",
     "MultilabelIoU": "metrics.segmentation",
     "MultilabelReport": "core.reports",

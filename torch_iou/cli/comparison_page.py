@@ -14,7 +14,7 @@ from .. import plot
 from ..core.messages import counted
 from ..core.reports import Comparison
 from ..core.reports.base import cell_text
-from ..files.masks.scoring import MaskFilesReport
+from ..files.masks.report import MaskFilesReport
 from ..files.report import FilesReport
 from ..kernels.arrays import Floats
 from ..plot import masks

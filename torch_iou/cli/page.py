@@ -18,10 +18,10 @@ from .. import plot
 from ..core.reports import SegmentationReport
 from ..core.reports.base import Table, cell_text
 from ..core.reports.markup import Sheet
-from ..files.boxes.scoring import BoxFilesReport
+from ..files.boxes.report import BoxFilesReport
 from ..files.folders import PHOTO_EXTENSIONS, Name, find_files
 from ..files.masks.mask import Pixels
-from ..files.masks.scoring import MaskFilesReport
+from ..files.masks.report import MaskFilesReport
 from ..files.pairing import match_despite_suffixes
 from ..files.report import FilesReport
 from ..plot.boxes import mask_size, outlines

@@ -8,10 +8,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 
@@ -20,9 +20,8 @@ from ...core.backends import HOST_BACKENDS, BackendName
 from ...core.checks import as_list, one_of, real_number, whole_number
 from ...core.limits import MAX_SEGMENTATION_CLASSES
 from ...core.messages import counted
-from ...core.public import public
-from ...core.reports import PerImageScores, SegmentationReport
-from ...core.reports.base import Origin, Table, divide, printable
+from ...core.reports import PerImageScores
+from ...core.reports.base import Table, divide
 from ...core.reports.pixel_figures import Empty
 from ...core.segmentation import SegmentationOptions
 from ...core.segmentation.labels import LabelMap, LabelRules
@@ -33,81 +32,23 @@ from ...kernels.threads import available_cores
 from ..classes import Classes, ClassSource, preset_classes, read_classes, read_info
 from ..folders import Paths, one_or_many
 from ..options import option, options_as_flags
-from ..report import FilesReport, Model, extended, for_one_model, naming
+from ..report import Model, extended, for_one_model, naming
 from ..workers import results_of
 from .candidates import candidates_for, encoding_words, spelling
-from .choosing import Choice, choose_both
+from .choosing import choose_both
 from .counting import PairCounter, Tally, count_images
 from .decoding import read_mask, read_palette
 from .encodings import Colours, Encoding, Threshold
 from .groups import GroupSource, find_dataset_file, named_classes, read_groups
-from .mask import Pixels
 from .metrics import Scoring
+from .report import MaskFilesReport
 from .runs import GREY
-from .sources import Pair, Pairing, Skipped, Source, on_shared_targets, pair_masks
+from .sources import Pairing, Source, on_shared_targets, pair_masks
 
 _PIXELS_PER_TASK = 1 << 24
 _PIXELS_IN_MEMORY = 1 << 30  # on all workers together
 _PIXELS_TO_REPAY_NUMBA = 1 << 31  # on each worker: it takes 0.4 s to load, and saves 0.2 ms a megapixel
 _BOUNDARY_COST = 100  # times as much is saved with boundaries
-
-
-@public()
-@dataclass(frozen=True, eq=False, repr=False)
-class MaskFilesReport(FilesReport, SegmentationReport):
-    """A `SegmentationReport`, with each image's own scores."""
-
-    _inner_types = (Skipped, Pair, PairCounter, Scoring, SegmentationOptions, Choice, Encoding, Colours, Threshold)
-
-    target_encoding: str
-    pred_encoding: str
-    skipped: tuple[Skipped, ...]
-    _pairs: Sequence[Pair]
-    _counter: PairCounter
-    _colours: Sequence[str] | None
-
-    def class_colours(self) -> Sequence[str] | None:
-        """Each class's "#rrggbb", if the classes or the targets' palette have colours."""
-        return self._colours
-
-    def origin(self) -> Origin:
-        boundary = self._counter.scoring.options.boundary
-        return Origin(self.images, settings={"boundary": boundary} if boundary else {})
-
-    def labels(self, row: int) -> tuple[Pixels, Pixels]:
-        """Read the predicted and true classes of a row of `images` again, with -1 for none."""
-        return self._counter.labels(self._pairs[row])
-
-    def image_details(self) -> Table:
-        if self.per_image is None:  # made by 0.1.0
-            return self.images
-        sets: list[tuple[str, Sequence[str], PerImageScores | None]] = [("", self.class_names, self.per_image)]
-        sets += [("groups/", self.groups.names, self.groups.per_image)] if self.groups else []
-        columns = dict(zip(self.images.headers, zip(*self.images.rows, strict=True), strict=True))
-        columns["mean_dice"] = self.per_image.image_dice.tolist()
-        for prefix, names, scores in sets:
-            for figure in ("iou", "dice"):
-                keys = (f"{prefix}{figure}/{printable(name)}" for name in names)
-                columns.update(zip(keys, getattr(scores, figure).T, strict=True))
-        return Table.from_columns(columns)
-
-    def notes(self) -> list[str]:
-        return [*super().notes(), *self.remarks, *(f"Skipped {name}: {reason}" for name, reason in self.skipped)]
-
-    @staticmethod
-    def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
-        old, pairs = vars(state["_counter"]), [Pair(*map(str, pair)) for pair in state["_pairs"]]
-        sides = []
-        for encoding, _ in (old["preds"], old["target"]):
-            fields = vars(encoding) | {
-                "palette": "index" if type(encoding) is Encoding and 1 in encoding.table else "either"
-            }
-            fields |= {"known": tuple(map(int, encoding.known))} if isinstance(encoding, Colours) else {}
-            fields |= {"advice": "threshold"} if isinstance(encoding, Threshold) else {}
-            sides.append(Choice(type(encoding)(**fields)))
-        counter = PairCounter(Scoring(SegmentationOptions(**old["scorer"])), sides[0], sides[1], False, True, False)
-        inputs = [path for pair in pairs for path in (pair.target, pair.pred)]
-        return state | {"_pairs": pairs, "_counter": counter, "_inputs": inputs, "_colours": None}
 
 
 def score_mask_models(
