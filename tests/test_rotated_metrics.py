@@ -100,6 +100,18 @@ def test_dota_adds_no_pixel_and_ignores_difficult_targets():
     assert ap("dota", [image(SQUARE)], [image(SQUARE, np.add(SQUARE, 9).tolist(), difficult=[0, 1])]) == 1
 
 
+@pytest.mark.parametrize("kind", [BoxIoU, BoxMAP])
+def test_degrees_are_not_taken_for_radians(place, kind):
+    batch = [image([50, 50, 40, 10, 30])], [image([50, 50, 40, 10, 32])]
+    with pytest.raises(ValueError, match=r"angle of 32.*radians.*cxcywhr"):
+        metric = kind(box_format="obb", backend=place.backend)
+        metric.update(*batch)
+        metric.compute()
+    assert kind(box_format="cxcywhr", backend=place.backend)(*batch) > 0.85
+    wound_up = [image([50, 50, 40, 10, 0.5 + 4 * np.pi])], [image([50, 50, 40, 10, 0.5])]
+    assert kind(box_format="obb", backend=place.backend)(*wound_up) > 0.999
+
+
 def test_bad_boxes_are_named(place):
     options = {"box_format": "xyxyxyxy", "backend": place.backend}
     batch = [image(SQUARE)] * 2, [image(SQUARE), image(SQUARE, BOWTIE)]

@@ -30,7 +30,7 @@ from .messages import check_boxes
 from .options import BoxMAPOptions, MaskMAPOptions
 from .protocols import PROTOCOLS
 from .records import records
-from .rotated import box_namer, is_rotated, record_overlaps, refuse_crossing
+from .rotated import box_namer, is_rotated, record_overlaps, refuse_crossing, refuse_degrees
 from .scenes import Scene, Shapes, UprightBoxes, known_overlaps
 from .shape_overlaps import by_arrival
 
@@ -113,6 +113,7 @@ class BoxMAPScorer(APScorer[BoxMAPOptions]):
         for side, rows in state.rows.items():
             if "corners" in rows.columns:
                 refuse_crossing(numpy_ops, rows.columns["corners"], box_namer(rows.starts, partial(by_arrival, side)))
+        refuse_degrees(state.rows["target"], self._formats[1])
         self._screen(state.rows["preds"], state.rows["target"], ("box", "boxes"))
 
     def shapes(self, workspace: HostWorkspace, rows: Mapping[str, Rows[HostArray]], across_classes: bool) -> Shapes:

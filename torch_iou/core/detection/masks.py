@@ -163,7 +163,10 @@ def _image_overlaps(
         threshold = None
     elif threshold is not None:
         if "float" not in dtype:
-            raise ValueError(f"threshold needs float masks, but those of {name('preds', 0)} are {dtype}. Leave it out.")
+            raise ValueError(
+                f"threshold needs float masks, but those of {name('preds', 0)} are {dtype}. If they are soft, pass "
+                "masks.float(). If every value but 0 is in the mask, leave threshold out."
+            )
         threshold = round_like(threshold, dtype)
     check_pair_count(math.prod(map(len, listed.values())) * math.prod(map(len, dense.values())))
     for side, masks in listed.items():

@@ -43,7 +43,9 @@ def box_overlaps(boxes1: HostArray, boxes2: HostArray, request: OverlapRequest) 
 
 @inlined
 def box_at(table: HostArray, x: int) -> Any:
-    return load(table, (0, x)), load(table, (1, x)), load(table, (2, x)), load(table, (3, x)), load(table, (4, x))
+    """A table's rows have room for a whole last vector."""
+    read = simd.load_whole
+    return read(table, (0, x)), read(table, (1, x)), read(table, (2, x)), read(table, (3, x)), read(table, (4, x))
 
 
 @inlined
@@ -76,7 +78,7 @@ def _fill_row(left: HostArray, index: int, right: HostArray, row: HostArray, kin
     lanes = load(left, (0, 0))
     box, angle = repeated_box(left, index, lanes), simd.like(lanes, left[5, index])
     for x in range(0, len(row), LANES):
-        store(row, x, overlap(simd, box, box_at(right, x), angle, load(right, (5, x)), kind))
+        store(row, x, overlap(simd, box, box_at(right, x), angle, simd.load_whole(right, (5, x)), kind))
 
 
 @kernel
