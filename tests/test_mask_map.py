@@ -229,7 +229,9 @@ def test_the_post_processing_of_mask2former():
 
     ids = np.full((32, 64), 255, np.uint8)
     ids[:16, :32], ids[16:, 16:] = 1, 2
-    inputs = processor([np.zeros((32, 64, 3), np.uint8)] * 2, [ids] * 2, {1: 2, 2: 0}, return_tensors="pt")
+    inputs = processor(
+        [np.zeros((32, 64, 3), np.uint8)] * 2, [ids] * 2, instance_id_to_semantic_id={1: 2, 2: 0}, return_tensors="pt"
+    )
     logits = torch.stack(inputs["mask_labels"]) * 20 - 10
     classes = torch.nn.functional.one_hot(torch.stack(inputs["class_labels"]), 4) * 20.0
     classes[1] = torch.tensor([0, 0, 0, 20])  # the second image has no object

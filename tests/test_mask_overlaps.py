@@ -75,7 +75,7 @@ def test_equals_counting_pixels(place, shape):
     first, second = blobs(rng, shape[0], *shape[2:]), blobs(rng, shape[1], *shape[2:])
     expected = plain_iou(first, second)
     np.testing.assert_equal(overlaps(place, first, second), expected)
-    np.testing.assert_equal(
+    np.testing.assert_array_equal(
         overlaps(place, first[-3:], second[:3], aligned=True), expected[-3:, :3].diagonal().copy(), strict=True
     )
 
@@ -106,7 +106,7 @@ def test_no_masks(place):
 def test_arrays_give_an_array_and_transforms_work():
     plain = blobs(np.random.default_rng(0), 4, 6, 7)
     tensor, expected = torch.from_numpy(plain), plain_iou(plain, plain)
-    np.testing.assert_equal(mask_iou(plain, plain.tolist()), expected, strict=True)
+    np.testing.assert_array_equal(mask_iou(plain, plain.tolist()), expected, strict=True)
     assert type(mask_iou(tv_tensors.Mask(tensor), plain)) is torch.Tensor
     batch = torch.stack([tensor, tensor * 0.5])
     found = torch.vmap(mask_iou)(batch, batch)

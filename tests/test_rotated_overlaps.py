@@ -87,6 +87,7 @@ def test_quadrilaterals_on_a_grid_share_corners_and_edges(place):
 
 
 def in_every_format(obb):
+    pytest.importorskip("torchvision", "0.23", "older ones have no rotated formats")
     centred = torch.from_numpy(obb * [1, 1, 1, 1, -180 / math.pi])
     return {"obb": obb, "cxcywhr": centred} | {
         name: ops.box_convert(centred, "cxcywhr", name) for name in ("xywhr", "xyxyxyxy")
