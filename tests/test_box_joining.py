@@ -117,7 +117,7 @@ def test_rotated_results_and_names_in_another_unicode_form(files):
 
 @pytest.mark.parametrize("class_agnostic", [False, True])
 def test_long_results_read_in_pieces_and_alongside(class_agnostic, files, monkeypatch):
-    monkeypatch.setattr("torch_iou.files.boxes.coco._PIECE_BYTES", 300)
+    monkeypatch.setattr("torch_iou.files.boxes.coco_entries._PIECE_BYTES", 300)
     monkeypatch.setattr("torch_iou.files.boxes.scoring._BYTES_TO_READ_ALONGSIDE", range(1 << 30))
     monkeypatch.setattr("torch_iou.files.boxes.metrics._BLOCK_ROWS", 20)
     preds, target = scenes.detections(np.random.default_rng(2), 9, grid=16.0)

@@ -91,7 +91,7 @@ def test_masks_and_rotated_boxes_make_no_host_wait(fake_cuda):
         for box_format, width in (("xywhr", 5), ("xyxyxyxy", 8)):
             images = [preds[0] | {"boxes": boxes.new_ones(3, width)}]
             BoxMAP(box_format=box_format).update(images, images)
-        assert pairwise_mask_iou(workspace, masks, masks, False).is_cuda
+        assert pairwise_mask_iou(workspace, masks, masks.byte(), False).is_cuda
         fake_cuda.launches.clear()
         assert box_overlaps(workspace, boxes, boxes, "obb", False, "iou").is_cuda
         assert len(fake_cuda.launches) <= 1

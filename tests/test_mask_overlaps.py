@@ -14,10 +14,13 @@ import torch
 from torchvision import tv_tensors
 
 from torch_iou import mask_iou
-from torch_iou.core.detection import coco_masks, masks
-from torch_iou.core.detection.masks import coco_overlaps, mask_outlines, mask_overlaps
+from torch_iou.core.detection import coco_masks
+from torch_iou.core.detection.coco_overlaps import coco_overlaps
+from torch_iou.core.detection.mask_outlines import mask_outlines
+from torch_iou.core.detection.masks import mask_overlaps
 from torch_iou.core.detection.shape_overlaps import overlap_ratios
 from torch_iou.core.workspace import array_workspace
+from torch_iou.kernels.axes import blocks
 from torch_iou.metrics.workspaces import workspace_for
 
 from .support.places import DATA, needs_shared
@@ -96,6 +99,21 @@ def test_dtypes_and_views(place, dtype):
     np.testing.assert_equal(overlaps(place, first, second), plain_iou(plain[::2, 1:, :-3], plain[:, 1:, :-3]))
 
 
+@pytest.mark.parametrize(("dtype", "values"), [("uint8", (1, 255)), ("int64", (-3, 7))])
+@pytest.mark.parametrize("places", [(5, 6), (0, 69 * 70), (69 * 70, 0)])
+def test_a_mask_of_integers_holds_one_value_besides_0(place, dtype, values, places, monkeypatch):
+    monkeypatch.setattr("torch_iou.kernels.portable.masks.blocks", lambda shape, _: blocks(shape, 700))
+    given = np.zeros((3, 70, 70), dtype)
+    given[0, 1:], given[2, :9] = values
+    given[1].flat[list(places)] = values
+    assert (by_image(place, [given], [given[:1]])[0] < 0).tolist() == [False, True, False]
+    if place.device == "cpu":
+        with pytest.raises(ValueError, match=r"masks2\[1\] holds .* several integers"):
+            overlaps(place, given[::2], given)
+    else:
+        assert np.isnan(overlaps(place, given[::2], given)).tolist() == [[False, True, False]] * 2
+
+
 def test_no_masks(place):
     assert overlaps(place, torch.zeros(0, 1, 28, 28), torch.ones(2, 4, 4)).shape == (0, 2)
     assert overlaps(place, torch.ones(2, 4, 4), []).shape == (2, 0)
@@ -112,6 +130,8 @@ def test_arrays_give_an_array_and_transforms_work():
     found = torch.vmap(mask_iou)(batch, batch)
     np.testing.assert_equal(found[0].numpy(), expected)
     assert found[1, 1].isnan().all()
+    soft = torch.stack([tensor * 255, tensor * torch.arange(7)]).byte()
+    assert torch.vmap(mask_iou)(soft, soft)[:, 1, 1].isnan().tolist() == [False, True]
 
 
 @pytest.mark.slow
@@ -207,7 +227,7 @@ def test_polygons_are_drawn_as_pycocotools_draws_them(host, coco, size):
 
 
 def test_every_encoding_gives_the_same_overlaps(host, coco, monkeypatch):
-    monkeypatch.setattr(masks, "_MASKS_AT_ONCE", 30)
+    monkeypatch.setattr("torch_iou.core.detection.coco_overlaps._MASKS_AT_ONCE", 30)
     monkeypatch.setattr(coco_masks, "MAX_POLYGON_COLUMNS", 2500)  # so that blocks must split
     rng, sizes = np.random.default_rng(0), [(40, 50), (7, 300), (300, 40), (2, 3), (33, 31), (60, 60)]
 
@@ -234,13 +254,11 @@ def test_unparsed_json_reads_as_parsed_json_does(host, style):
         return msgspec.Raw(json.dumps(mask, **style))
 
     plain = [{"size": [4, 5], "counts": "37:"}, {"size": [4, 5], "counts": "0d0"}], [{"size": [9, 5], "counts": "1\\1"}]
-    others = [RLE, TRIANGLE, plain[0][0] | {"more": 1}], plain[1]
+    others = [RLE, TRIANGLE, [[0, -0.5, 3e0, 1e-7, 2.25, 4]] * 2, plain[0][0] | {"more": 1}], plain[1]
     for images in (plain, others):
         found = coco_overlaps(host, [list(map(raw, image)) for image in images], images)
         np.testing.assert_equal(tuple(found), tuple(coco_overlaps(host, images, images)))
         assert found.pred_areas[-1] == 44
-    side = coco_masks.CocoMasks(host, [list(map(raw, image)) for image in plain], str)
-    assert (side._unwrapped is None) == (host is array_workspace("numpy"))
 
 
 def test_the_largest_masks_stay_in_runs(host, coco):

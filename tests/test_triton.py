@@ -59,6 +59,7 @@ JOBS = {
 MASKS = torch.from_numpy(shapes.blobs(RNG, 12, 120, 144))
 SHAPE_JOBS = [
     (mask_iou, (MASKS[:9], MASKS[9:].half()), {}),
+    (mask_iou, (MASKS[:3].byte() * 255, MASKS[3:5]), {}),
     (box_iou, torch.from_numpy(shapes.rectangles(RNG, 40)).float().split(20), {"box_format": "obb"}),
     (box_iou, torch.from_numpy(shapes.quads(RNG, 40)).split(20), {"box_format": "xyxyxyxy"}),
 ]

@@ -46,8 +46,8 @@ class Kernels(Protocol[ArrayT]):
     ) -> tuple[ArrayT, ArrayT, ArrayT]:
         """The areas of [N, H, W] and [M, H, W] masks, and their intersections: [N, M], or [N, 1] if aligned.
 
-        An integer is inside unless it is 0. A float of `masks1` is inside if it is above `threshold`; other floats are
-        0 or 1. A mask that breaks this rule, or holds NaN, gets a negative area.
+        A mask of integers holds 0 and one other value. A float of `masks1` is inside if it is above `threshold`; other
+        floats are 0 or 1. A mask that breaks these rules, or holds NaN, gets a negative area.
         """
 
     def match_boxes(
@@ -63,11 +63,18 @@ class Kernels(Protocol[ArrayT]):
 class ShapeKernels(Protocol):
     """The jobs on shapes that only the host does."""
 
-    def unwrap_rles(self, text: HostArray, starts: Integers, /) -> tuple[HostArray, Integers, Integers] | None:
-        """A shortcut from JSON objects laid end to end to their strings, starts and sizes. None asks for a parser."""
+    def scan_entries(self, text: HostArray, start: int, layout: bytes, gap: int, /) -> Floats | None:
+        """A row for each JSON entry from `start` on, if all are written as `layout`. None asks for a parser.
 
-    def decode_rles(self, text: HostArray, starts: Integers, /) -> tuple[Runs, Integers]:
-        """For COCO's strings laid end to end as bytes. Also the sum of each one's counts, or -1 if it is damaged."""
+        The first `gap` bytes of `layout` lie between entries. A number gives one cell. A string is unescaped in place
+        and gives two, where it starts and stops, which are those of the row before if that has the same string.
+        """
+
+    def scan_polygons(self, text: HostArray, /) -> tuple[Floats, Integers, Integers] | None:
+        """For valid JSON lists laid end to end, the numbers, where rings start among those, and lists among rings."""
+
+    def decode_rles(self, text: HostArray, spans: Integers, /) -> tuple[Runs, Integers]:
+        """For COCO's strings at [N, 2] `spans` of bytes. Also the sum of each one's counts, or -1 if it is damaged."""
 
     def draw_polygons(self, points: Floats, rings: Integers, starts: Integers, sizes: Integers, flips: int, /) -> Runs:
         """`rings` divides the fine [P, 2] points, and `starts` the rings. The edges pass `flips` columns in all."""

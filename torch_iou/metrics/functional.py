@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 
 from ..core.backends import BackendName
 from ..core.detection import pairwise
-from ..core.detection.masks import check_dense
+from ..core.detection.dense_masks import check_dense
 from ..core.detection.options import BoxFormat
 from ..core.detection.pairwise import box_overlaps, check_overlaps
 from ..kernels import torch_ops
@@ -108,8 +108,9 @@ def mask_iou(
 ) -> Tensor | HostArray:
     """The IoU of [N, H, W] and [M, H, W] masks as float32 [N, M], or with `aligned`, of mask i with mask i as [N].
 
-    Masks may also be [N, 1, H, W]. They hold bools, integers that are not 0 inside the mask, or the floats 0 and 1.
-    Two empty masks have IoU 0. Tensors give a tensor; arrays and lists give an array.
+    Masks may also be [N, 1, H, W]. Each holds bools, the floats 0 and 1, or 0 and one other integer. Anything else is
+    refused, except that integers on a GPU give NaN, which spares a wait. Two empty masks have IoU 0. Tensors give a
+    tensor; arrays and lists give an array.
 
     >>> mask_iou([[[1, 1], [0, 0]]], [[[1, 0], [0, 0]], [[0, 0], [1, 1]]])
     array([[0.5, 0. ]], dtype=float32)
@@ -162,7 +163,7 @@ def _in_torch(
 
 
 def _masks_in_torch(masks1: Tensor, masks2: Tensor, aligned: bool) -> Tensor:
-    """A graph cannot raise, so a mask with other floats than 0 and 1 gives NaN."""
+    """A graph cannot raise, so a mask with a stray value gives NaN."""
     shapes = check_dense(_sizes(masks1), masks1.dtype, "masks1"), check_dense(_sizes(masks2), masks2.dtype, "masks2")
     pairwise.check_mask_pair(*shapes, aligned)
     sides, areas = [], []

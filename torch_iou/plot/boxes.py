@@ -13,7 +13,7 @@ from ..core.checks import ClassNames, as_list, one_of
 from ..core.detection.average_precision import box_shapes
 from ..core.detection.diagnosis import diagnose
 from ..core.detection.images import as_image, is_image
-from ..core.detection.masks import mask_outlines
+from ..core.detection.mask_outlines import mask_outlines
 from ..core.detection.options import BoxOptions, checked_formats, format_code
 from ..core.detection.protocols import PROTOCOLS, ProtocolName
 from ..core.detection.rotated import as_corners, record_shapes, rotated_columns

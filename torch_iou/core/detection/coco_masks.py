@@ -6,13 +6,14 @@ import json
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, compress, pairwise
 from operator import attrgetter, itemgetter
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from ...kernels.arrays import HostArray, Integers, starts_of
+from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ...kernels.polygons import columns_before, fine
 from ...kernels.portable.rle import group_sums, runs_of_counts
 from ...kernels.shape_spec import Runs
@@ -20,18 +21,48 @@ from ..limits import MAX_MASK_PIXELS, MAX_MASK_SIDE, MAX_POLYGON_COLUMNS, MAX_PO
 from ..workspace import HostWorkspace
 from .shape_overlaps import place_of
 
-SIZE_RULE = f"A size is [height, width], each from 1 to {MAX_MASK_SIDE:,}, with at most {MAX_MASK_PIXELS:,} pixels."
-_BAD_SIZE = f"is an RLE with no size, or an impossible one. {SIZE_RULE}"
-_KINDS = 'an RLE, {"size": [height, width], "counts": ...}, or a list of polygons, [[x1, y1, x2, y2, ...], ...]'
+_SIZE_RULE = f"A size is [height, width], each from 1 to {MAX_MASK_SIDE:,}, with at most {MAX_MASK_PIXELS:,} pixels."
+_BAD_SIZE = f"is an RLE with no size, or an impossible one. {_SIZE_RULE}"
+_NORMALISED_REACH, _SMALLEST_PHOTO = 1.5, 32  # normalised points may lie a little outside their image
+_KINDS = (
+    'must be an RLE, {"size": [height, width], "counts": ...}, or a list of polygons, [[x1, y1, x2, y2, ...], ...]. '
+    "Dense masks go in one [N, H, W] array for each image."
+)
+
+
+@dataclass(slots=True)
+class RleStrings:
+    """One image's compressed RLEs, left in the text of their file."""
+
+    text: HostArray
+    table: Integers  # [N, 4]: where the string starts and stops, the height and the width
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
+Listed: TypeAlias = Sequence[object] | RleStrings  # an image's RLEs and lists of polygons
+Sizes: TypeAlias = Sequence[Sequence[int] | None] | HostArray  # each image's height and width, where it is known
 
 
 class TooLongError(ValueError):
     """These images' polygons are too long to draw at once. Fewer of them may do."""
 
 
-def bad_sizes(sizes: HostArray) -> HostArray:
+def _bad_sizes(sizes: HostArray) -> HostArray:
     bad: HostArray = ((sizes < 1) | (sizes > MAX_MASK_SIDE)).any(1) | (sizes[:, 0] * sizes[:, 1] > MAX_MASK_PIXELS)
     return bad
+
+
+def known_sizes(sizes: Sizes | None, images: int, name: Callable[[int], str]) -> Integers:
+    """[images, 2], with 0 where a size is not known."""
+    if sizes is None:
+        return np.zeros((images, 2), np.int64)
+    rows = sizes if isinstance(sizes, np.ndarray) else [(0, 0) if size is None else size for size in sizes]
+    known = np.array(rows, np.float64).reshape(images, 2)
+    if (bad := (_bad_sizes(known) | (np.floor(known) != known).any(1)) & known.any(1)).any():
+        raise ValueError(f"{name(int(bad.argmax()))} has size {known[bad.argmax()].tolist()}. {_SIZE_RULE}")
+    return known.astype(np.int64)
 
 
 def _starts(parts: Sequence[Any]) -> Integers:
@@ -39,23 +70,37 @@ def _starts(parts: Sequence[Any]) -> Integers:
 
 
 def is_rle_type(kind: type) -> bool:
-    """A dict, or a class with the same fields, such as a `msgspec.Struct`, which is quicker to parse."""
+    """A dict, or a class with the same fields."""
     return issubclass(kind, Mapping) or hasattr(kind, "counts")
 
 
-def _is_json(mask: object) -> bool:
-    return type(mask).__name__ == "Raw"  # msgspec's, which is slow to import
+def _is_json_type(kind: type) -> bool:
+    return kind.__name__ == "Raw"  # msgspec's, which is slow to import
 
 
-def parsed_mask(mask: Any) -> object:
-    if not _is_json(mask):
-        return mask
+def parsed_masks(masks: Sequence[Any], but_lists: bool = False) -> list[Any]:
+    """With those that are JSON parsed, all at once."""
+    is_json, texts, _ = _split(masks := list(masks), _is_json_type)
+    if not texts:
+        return masks
     import msgspec
 
-    with suppress(ValueError, RecursionError, msgspec.DecodeError):
-        return msgspec.json.decode(mask)
+    rows = np.flatnonzero(is_json)
+    if but_lists:
+        rows = rows[np.frombuffer(b"".join(texts), np.uint8)[_starts(texts)[:-1]] != ord("[")]
+    texts = [masks[row] for row in rows.tolist()]
+    try:
+        parsed = msgspec.json.decode(b"[%b]" % b",".join(texts))
+    except (ValueError, RecursionError, msgspec.DecodeError):
+        parsed = map(_parsed_leniently, texts)
+    for row, mask in zip(rows.tolist(), parsed, strict=True):
+        masks[row] = mask
+    return masks
+
+
+def _parsed_leniently(text: bytes) -> object:
     with suppress(ValueError, RecursionError):
-        return json.loads(bytes(mask))  # it takes NaN, and numbers out of range
+        return json.loads(bytes(text))  # it takes NaN, and numbers out of range
     return None  # which is refused, with its image's name
 
 
@@ -99,22 +144,21 @@ def _numbers(parts: list[Any], whole: bool, refuse: Callable[[int], NoReturn]) -
 class CocoMasks:
     """One side of some images, each a list of RLEs and lists of polygons. `name` takes an image's place among them.
 
-    A file's masks may all be left as `msgspec.Raw`, which is the quickest way to read compressed RLEs.
+    A file's masks may be left as `msgspec.Raw`. If one image is `RleStrings`, all are, of one text.
     """
 
-    def __init__(self, host: HostWorkspace, images: Sequence[Sequence[object]], name: Callable[[int], str]) -> None:
+    def __init__(self, host: HostWorkspace, images: Sequence[Listed], name: Callable[[int], str]) -> None:
         self.starts, self._name, self._host = _starts(images), name, host
         self._images = np.arange(len(images)).repeat(np.diff(self.starts))
-        masks: list[Any] = list(chain.from_iterable(images))
-        self._unwrapped = None
-        if masks and _is_json(masks[0]):
-            with suppress(TypeError):  # not all are JSON
-                self._unwrapped = host.kernels.unwrap_rles(np.frombuffer(b"".join(masks), np.uint8), _starts(masks))
-            masks = [] if self._unwrapped else list(map(parsed_mask, masks))
-        self._sort_out(masks)
-        if self._unwrapped:
-            self._sized_rows, self._sizes = np.arange(self.starts[-1]), self._unwrapped[2]
-        self._check(self._sized_rows, bad_sizes(self._sizes), _BAD_SIZE)
+        in_text = [image for image in images if isinstance(image, RleStrings)]
+        masks = list(chain.from_iterable(image for image in images if not isinstance(image, RleStrings)))
+        self._sort_out(parsed_masks(masks, but_lists=True))  # a kernel reads polygons sooner
+        self._strings: tuple[HostArray, Integers] | None = None
+        if in_text:
+            table = np.concatenate([image.table for image in in_text])
+            self._strings = in_text[0].text, table[:, :2]
+            self._sized_rows, self._sizes = np.arange(len(table)), table[:, 2:]
+        self._check(self._sized_rows, _bad_sizes(self._sizes), _BAD_SIZE)
 
     def _sort_out(self, masks: list[Any]) -> None:
         is_rle, rles, self._polygons = _split(masks, is_rle_type)
@@ -159,10 +203,10 @@ class CocoMasks:
         """The masks in an order of their own, and the place of each in it."""
         is_text, texts, lists = _split(self._counts, lambda kind: issubclass(kind, str | bytes))
         parts, rows = [], [self._rle_rows[is_text], self._rle_rows[~is_text], self._polygon_rows]
-        if self._unwrapped:
+        if self._strings:
             rows[0] = self._sized_rows
         if len(rows[0]):
-            strings = self._unwrapped[:2] if self._unwrapped else _as_bytes(texts)
+            strings = self._strings or _as_bytes(texts)
             parts.append(self._complete(rows[0], *self._host.kernels.decode_rles(*strings), sizes))
         if lists:
             fault = "is an RLE whose counts are neither a string nor a list of whole numbers."
@@ -187,14 +231,22 @@ class CocoMasks:
         )
         return runs
 
+    def _rings(self) -> tuple[Floats, Integers, Integers]:
+        """The polygons' numbers, where each ring starts among them, and where each mask starts among the rings."""
+        if _split(self._polygons, _is_json_type)[0].all():
+            text = np.frombuffer(b"".join(self._polygons), np.uint8)
+            if scanned := self._host.kernels.scan_polygons(text):
+                return scanned
+        rows, polygons = self._polygon_rows, parsed_masks(self._polygons)
+        is_list, lists, _ = _split(polygons, lambda kind: issubclass(kind, list | tuple))
+        self._check(rows, ~is_list, _KINDS)
+        owners, rings = rows.repeat(np.diff(starts := _starts(lists))), list(chain.from_iterable(lists))
+        return *_numbers(rings, False, lambda index: self._refuse(owners[index], _KINDS)), starts
+
     def _draw(self, sizes: Integers) -> Runs:
-        rows, fault = self._polygon_rows, f"must be {_KINDS}. Dense masks go in one [N, H, W] array for each image."
-        self._check(rows, ~_split(self._polygons, lambda kind: issubclass(kind, list | tuple))[0], fault)
-        starts = _starts(self._polygons)
+        rows, (numbers, ring_starts, starts) = self._polygon_rows, self._rings()
         self._check(rows, np.diff(starts) == 0, "is an empty list, with no polygon.")
         owners = rows.repeat(np.diff(starts))
-        rings = list(chain.from_iterable(self._polygons))
-        numbers, ring_starts = _numbers(rings, False, lambda index: self._refuse(owners[index], fault))
         lengths = np.diff(ring_starts)
         self._check(
             owners,
@@ -207,11 +259,11 @@ class CocoMasks:
         reach = np.maximum.reduceat(np.abs(numbers), 2 * ring_starts[:-1])
         limit = f"has a coordinate that is not finite, or is beyond the limit of {MAX_POLYGON_COORDINATE:,}."
         self._check(owners, ~(reach <= MAX_POLYGON_COORDINATE), limit)
-        if 0 < reach.max() <= 1:
-            self._refuse(rows[0], f"has no coordinate above 1, but polygons are in pixels. It {fault}")
+        if 0 < reach.max() <= (_NORMALISED_REACH if sizes.min() >= _SMALLEST_PHOTO else 1):
+            self._refuse(rows[0], f"looks normalised to 0..1, but polygons are in pixels. It {_KINDS}")
         self._check(rows, sizes[:, 0] == 0, "is a polygon, so it needs its image's size, which no other mask gives.")
         is_grid = (np.diff(starts) == sizes[:, 0]) & (2 * points == sizes.prod(1)) & (sizes[:, 0] > 1)
-        self._check(rows, is_grid, f"has a number for each pixel. It {fault}")
+        self._check(rows, is_grid, f"has a number for each pixel. It {_KINDS}")
 
         corners = fine(numbers).reshape(-1, 2)
         columns = columns_before(corners[:, 0], sizes[:, 1].repeat(points))
@@ -226,11 +278,22 @@ class CocoMasks:
         return self._host.kernels.draw_polygons(corners, ring_starts, starts, sizes, int(flips.sum()))
 
 
+def read_image(host: HostWorkspace, masks: Listed, size: Integers, name: Callable[[int], str]) -> tuple[Runs, Integers]:
+    """`size` is [1, 2]. If it is 0, that of the RLEs is written there."""
+    side = CocoMasks(host, [masks], name)
+    side.share_sizes(size)
+    return side.read(size)
+
+
 def _as_bytes(texts: list[Any]) -> tuple[HostArray, Integers]:
-    with suppress(TypeError, UnicodeError):
-        return np.frombuffer("".join(texts).encode("ascii"), np.uint8), _starts(texts)
-    texts = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
-    return np.frombuffer(b"".join(texts), np.uint8), _starts(texts)
+    """The strings end to end, and the span of each."""
+    try:
+        joined = "".join(texts).encode("ascii")
+    except (TypeError, UnicodeError):
+        texts = [text.encode("utf-8", "surrogatepass") if isinstance(text, str) else text for text in texts]
+        joined = b"".join(texts)
+    starts = _starts(texts)
+    return np.frombuffer(joined, np.uint8), np.stack([starts[:-1], starts[1:]], 1)
 
 
 def _joined(parts: list[Runs]) -> Runs:

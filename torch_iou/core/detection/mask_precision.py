@@ -14,10 +14,11 @@ from ..limits import MAX_BOXES_PER_IMAGE
 from ..parts import Column, Part, Parts, Snapshot
 from ..workspace import HostWorkspace, Workspace
 from .average_precision import AREA, NUMBER, APScorer
+from .dense_masks import check_dense, stray_values_error
 from .images import MASK_KEYS, Image
 from .inputs import Wanted, missing_key, read_columns
 from .mask_images import as_mask_image
-from .masks import check_dense, mask_overlaps, stray_values_error
+from .masks import mask_overlaps
 from .options import MaskMAPOptions
 from .scenes import Shapes, known_overlaps
 from .shape_overlaps import Overlaps, by_arrival, place_of

@@ -16,8 +16,8 @@ from ...kernels.shape_spec import WIDTHS, XYXYXYXY, RotatedRequest
 from ..checks import one_of
 from ..dtypes import dtype_name
 from ..workspace import Workspace
+from .dense_masks import dense_overlaps, read_dense, stray_values_error
 from .inputs import check_coordinates
-from .masks import dense_overlaps, read_dense, stray_values_error
 from .options import format_code
 from .rotated import refuse_crossing
 
@@ -143,9 +143,14 @@ def pairwise_mask_iou(workspace: Workspace[ArrayT], given1: object, given2: obje
     sides = read_dense(workspace, given1, "masks1"), read_dense(workspace, given2, "masks2")
     check_mask_pair(sides[0].shape, sides[1].shape, aligned)
     counts = dense_overlaps(workspace, *sides, None, aligned)
+    ratios = mask_ratios(workspace.xp, *counts, aligned)
     for side, masks in enumerate(sides):
-        if "float" in dtype_name(masks.dtype) and (stray := counts[side] < 0).any():  # only floats wait for a GPU
-            name = f"masks{side + 1}"
-            advice = f"Cut them first: {name} > 0.5 for probabilities, or {name} > 0 for logits."
+        if (dtype := dtype_name(masks.dtype)) == "bool":
+            continue
+        name, stray = f"masks{side + 1}", counts[side] < 0
+        if "int" in dtype and not getattr(masks, "is_cpu", True):  # only floats wait for a GPU
+            ratios = workspace.xp.where(stray if side or aligned else stray[:, None], math.nan, ratios)
+        elif stray.any():
+            advice = f"Cut floats first: {name} > 0.5 for probabilities, or {name} > 0 for logits."
             raise stray_values_error(f"{name}[{stray.tolist().index(True)}]", None, advice)
-    return mask_ratios(workspace.xp, *counts, aligned)
+    return ratios

@@ -27,6 +27,10 @@ def by_arrival(side: str, image: int) -> str:
     return f"image {image} of {side} (counted from 0 over all batches)"
 
 
+def from_image(name: Namer, first: int) -> Namer:
+    return lambda side, image: name(side, first + image)
+
+
 class Overlaps(NamedTuple):
     """For images laid end to end. Pairs lie within an image, in order of prediction and then of target."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.atomic import PathLike
+from ...core.backends import BackendName
 from ..classes import Classes
 from ..folders import PHOTO_EXTENSIONS, Name, find_files
 from ..options import TEXT_LAYOUTS, option
@@ -42,6 +43,7 @@ class FileOptions:
     iou_type: str | None = None
     images: PathLike | None = None
     image_sizes: PathLike | None = None
+    backend: BackendName = "auto"
 
 
 class Target(NamedTuple):
@@ -76,7 +78,12 @@ def read_target(source: Path | list[str], options: FileOptions, other: Path | No
     classes = options.classes or own_classes(split or source)
     keypoints = (classes and classes.keypoint_numbers) or (split and (split.classes.keypoint_numbers or 0))
     rules = TextRules(
-        "target", options.target_format, set(classes.names if classes else ()), keypoints, options.iou_type
+        "target",
+        options.target_format,
+        set(classes.names if classes else ()),
+        keypoints,
+        options.iou_type,
+        options.backend,
     )
     found = read_annotations(split or source, rules, other)
     if found.format == "results":
@@ -153,7 +160,8 @@ def _read_preds(
     is_outlined = target.split and true.format == "polygon" and not options.pred_classes
     keypoints = declared[0] if declared else 0 if is_outlined else None
     names |= set(options.classes.names if options.classes else ())
-    preds = read_annotations(source, TextRules("pred", options.pred_format, names, keypoints, options.iou_type), other)
+    rules = TextRules("pred", options.pred_format, names, keypoints, options.iou_type, options.backend)
+    preds = read_annotations(source, rules, other)
     if preds.outlined and not options.iou_type and not options.pred_format:
         raise ValueError(f"{preds.source}: {outline_cause('pred')}.")
     has_ids = any(isinstance(label, int) for label in preds.labels)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,8 +11,8 @@ import numpy as np
 from ...core.backends import BackendName
 from ...core.checks import as_list
 from ...core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
+from ...core.detection.coco_overlaps import coco_overlaps
 from ...core.detection.diagnosis import diagnose
-from ...core.detection.masks import coco_overlaps
 from ...core.detection.protocols import PROTOCOLS
 from ...core.detection.rotated import record_overlaps
 from ...core.detection.scenes import Scene, Shapes, known_overlaps
@@ -29,10 +28,8 @@ from ...kernels.box_spec import Boxes, MatchRules
 from .annotations import Image
 from .outlines import image_namer, masks_by_image
 from .rows import Column, Rows, grouped, in_blocks
+from .workspaces import for_scoring
 
-_ROWS_TO_REPAY_NUMBA = 300_000  # with less work than either, numpy is done before Numba has loaded
-_PAIRS_TO_REPAY_NUMBA = 4_000_000
-_MASKS_TO_REPAY_NUMBA = 20_000
 _BLOCK_ROWS = 1 << 17  # matching copies its rows
 
 
@@ -73,7 +70,7 @@ def load_kernels(scoring: Scoring) -> None:
 
 def score(preds: Rows, target: Rows, names: Sequence[str], scoring: Scoring, in_pixels: bool, loaded: bool) -> Scores:
     """`loaded` says that the tuned kernels cost nothing to start."""
-    workspace = _workspace(preds, target, scoring, loaded)
+    workspace = for_scoring(scoring.backend, preds, target, loaded)
     options = replace(scoring.matching, class_names=names or None)
     scorer, has_scores = BoxIoUScorer(options), "scores" in preds.columns
     records = {"preds": _records(preds), "target": _records(target)} if has_scores else {}
@@ -108,7 +105,7 @@ def score_shapes(data: Sides, scoring: Scoring, in_pixels: bool, loaded: bool) -
     """`score`, for masks and rotated boxes. Both matchings use one set of overlaps."""
     preds, target, names = data.preds, data.target, data.class_names or None
     workspace, scorer = (
-        _workspace(preds, target, scoring, loaded),
+        for_scoring(scoring.backend, preds, target, loaded),
         BoxIoUScorer(replace(scoring.matching, class_names=names)),
     )
     found, counts = _overlaps(workspace, data, scoring.matching.class_agnostic), workspace.new_counts(scorer.parts.size)
@@ -140,7 +137,10 @@ def _overlaps(workspace: HostWorkspace, data: Sides, across_classes: bool) -> Ov
 def diagnosed(data: Sides, scoring: Scoring, loaded: bool) -> BoxDiagnosis:
     """At the thresholds of the precision and recall, and by AP's protocol."""
     scorer = BoxMAPScorer(replace(scoring.average_precision, class_names=data.class_names or None))
-    rows, workspace = {"preds": data.preds, "target": data.target}, _workspace(data.preds, data.target, scoring, loaded)
+    rows, workspace = (
+        {"preds": data.preds, "target": data.target},
+        for_scoring(scoring.backend, data.preds, data.target, loaded),
+    )
     if "masks" in data.target.columns or "corners" in data.target.columns:
         shapes: Shapes = known_overlaps(
             _overlaps(workspace, data, True), data.preds, data.target, scorer.options.protocol
@@ -149,16 +149,6 @@ def diagnosed(data: Sides, scoring: Scoring, loaded: bool) -> BoxDiagnosis:
         shapes = scorer.shapes(workspace, rows, True)
     options, scene, kernels = scoring.matching, scorer.scene(rows, shapes), workspace.kernels
     return diagnose(kernels, scene, options.score_threshold, as_list(options.iou_thresholds)[0], options.class_agnostic)
-
-
-def _workspace(preds: Rows, target: Rows, scoring: Scoring, loaded: bool) -> HostWorkspace:
-    pairs = np.dot(preds.sizes + 1, target.sizes + 1)
-    is_small = not loaded and preds.starts[-1] < _ROWS_TO_REPAY_NUMBA and pairs < _PAIRS_TO_REPAY_NUMBA
-    if "masks" in preds.columns:
-        is_small &= preds.starts[-1] + target.starts[-1] < _MASKS_TO_REPAY_NUMBA
-    if "masks" in preds.columns or "corners" in preds.columns:
-        is_small &= "numba" not in sys.modules
-    return array_workspace("numpy" if scoring.backend == "auto" and is_small else scoring.backend)
 
 
 def count_found(preds: Rows, target: Rows, class_agnostic: bool, iou: float = 0.5) -> int:

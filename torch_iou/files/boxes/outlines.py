@@ -1,4 +1,7 @@
-"""The shapes beside a side's boxes: the column "corners" of quadrilaterals, or "masks" of COCO's RLEs and polygons."""
+"""The shapes beside a side's boxes: the column "corners" of quadrilaterals, or "masks" of COCO's RLEs and polygons.
+
+Masks are objects, unless there is a column "text". The two are then the parts of `RleStrings`.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...core.detection.coco_masks import parsed_mask
-from ...core.detection.masks import mask_boxes
+from ...core.detection.coco_masks import Listed, RleStrings, parsed_masks
+from ...core.detection.mask_outlines import mask_boxes
 from ...core.workspace import array_workspace
 from ...kernels import numpy_ops
 from ...kernels.arrays import Floats, Integers, starts_of
@@ -56,9 +59,11 @@ def require_shapes(found: Annotations, iou_type: str | None) -> None:
         found.rows.columns[key] = objects([]) if key == "masks" else np.empty((0, 8))
 
 
-def masks_by_image(side: Rows) -> list[list[object]]:
-    masks = side.columns["masks"].tolist()
-    return [masks[start:stop] for start, stop in pairwise(side.starts.tolist())]
+def masks_by_image(side: Rows) -> Sequence[Listed]:
+    masks, spans = side.columns["masks"], pairwise(side.starts.tolist())
+    if len(texts := side.columns.get("text", ())):
+        return [RleStrings(texts[0], masks[start:stop]) for start, stop in spans]
+    return [masks[start:stop].tolist() for start, stop in spans]
 
 
 def image_namer(images: Sequence[Image], source: str) -> Callable[[int], str]:
@@ -86,4 +91,7 @@ def shown_columns(image: Rows) -> dict[str, Column]:
     """One image's columns as users get them. Its masks have been checked."""
     columns = {key: values for key, values in with_boxes(image, str).columns.items() if key != "lines"}
     columns |= {key: columns[key].view(bool) for key in ("iscrowd", "difficult") if key in columns}
-    return columns | ({"masks": objects(list(map(parsed_mask, columns["masks"])))} if "masks" in columns else {})
+    if "text" in columns:
+        rles = zip(columns.pop("text"), columns["masks"].tolist(), strict=True)
+        columns["masks"] = objects([{"size": size, "counts": str(text[a:b], "ascii")} for text, (a, b, *size) in rles])
+    return columns | ({"masks": objects(parsed_masks(columns["masks"].tolist()))} if "masks" in columns else {})

@@ -15,7 +15,7 @@ from ...kernels.arrays import HostArray, Integers, starts_of
 Column: TypeAlias = HostArray
 Flags: TypeAlias = NDArray[np.bool_]
 Key = TypeVar("Key", bound=Hashable)
-# boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area, difficult, corners [N, 8] and masks (objects)
+# boxes [N, 4] as xywh, labels, and any of scores, iscrowd, area, difficult, corners [N, 8] and masks (see `outlines`)
 Rows = arrays.Rows[HostArray]
 
 
@@ -34,6 +34,11 @@ def moved(rows: Rows, positions: Integers, num_images: int) -> Rows:
 
 def relabelled(rows: Rows, table: NDArray[np.int32]) -> Rows:
     return Rows(rows.starts, rows.columns | {"labels": table[rows.columns["labels"].astype(np.int32, copy=False)]})
+
+
+def only(rows: Rows, wanted: Flags) -> Rows:
+    kept = np.flatnonzero(wanted)
+    return Rows(kept.searchsorted(rows.starts), {key: values[kept] for key, values in rows.columns.items()})
 
 
 def heads(rows: Rows, images: Integers, most: int) -> Rows:

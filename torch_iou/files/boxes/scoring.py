@@ -28,6 +28,7 @@ from .data_set import DataSet, FileOptions, Target, read_data_set, read_target
 from .metrics import Scoring, load_kernels, score, score_shapes
 from .report import BoxFilesReport
 from .ultralytics import run_output
+from .workspaces import has_numba
 
 # Predictions of this size take about as long to read as Numba takes to load, so the two are done at once. Larger ones
 # gain little by that, and would be in memory twice.
@@ -74,6 +75,7 @@ def score_box_models(
         one_of("iou_type", iou_type, (None, *IOU_TYPES)),
         images,
         image_sizes,
+        backend,
     )
     sources, true = [one_or_many(model.preds, "pred") for model in models], one_or_many(target, "target")
     shared = {"pred_classes": pred_classes, "pred_class_offset": pred_class_offset, "pred_format": pred_format}
@@ -96,7 +98,8 @@ def score_box_models(
     reports, loaded = list[BoxFilesReport](), False
     for position, source in enumerate(sources):
         with naming(position, models):
-            if not loaded and (loaded := may_fork and _is_middling(source)):
+            loaded = loaded or (may_fork and _is_middling(source))
+            if loaded and not has_numba():
                 data = alongside(partial(read, position), lambda: load_kernels(scoring))
             else:
                 data = read(position)

@@ -2,6 +2,7 @@
 
 from .aligned import match_aligned
 from .images import count_images
+from .json_text import scan_entries, scan_polygons
 from .masks import mask_overlaps
 from .matching import match_boxes
 from .one_hot import hot_channels
@@ -9,7 +10,7 @@ from .overlaps import box_overlaps
 from .pairs import box_pairs, take_in_turn
 from .pixels import count_pixels
 from .resampling import resampled_ap
-from .rle import decode_rles, draw_polygons, paint_runs, run_overlaps, unwrap_rles
+from .rle import decode_rles, draw_polygons, paint_runs, run_overlaps
 from .rotated import rotated_overlaps
 from .sharing import add_counts
 from .sweep import sweep_detections
@@ -30,7 +31,8 @@ __all__ = [
     "resampled_ap",
     "rotated_overlaps",
     "run_overlaps",
+    "scan_entries",
+    "scan_polygons",
     "sweep_detections",
     "take_in_turn",
-    "unwrap_rles",
 ]

@@ -17,9 +17,6 @@ from . import simd
 from .compiling import helper, inlined, kernel
 
 inlined(flipped_row)
-# An RLE as JSON, in either order. A space stands for any white space, # for a number and $ for the string's content.
-_LAYOUTS = b'{ "size" : [ # , # ] , "counts" : "$" }{ "counts" : "$" , "size" : [ # , # ] }'
-_SPACE, _QUOTE, _NUMBER, _STRING, _BACKSLASH = b' "#$\\'
 
 
 def _empty_runs(masks: int, spans: int) -> Runs:
@@ -30,59 +27,9 @@ def _trimmed(runs: Runs) -> Runs:
     return runs._replace(spans=runs.spans[: runs.starts[-1]])
 
 
-def unwrap_rles(text: HostArray, starts: Integers) -> tuple[HostArray, Integers, Integers] | None:
-    strings, string_starts, sizes = np.empty_like(text), np.zeros_like(starts), np.zeros(2 * len(starts) - 2, np.int64)
-    if not _unwrap(text, starts, np.frombuffer(_LAYOUTS, np.uint8).reshape(2, -1), strings, string_starts, sizes):
-        return None
-    return strings[: string_starts[-1]], string_starts, sizes.reshape(-1, 2)
-
-
-@inlined
-def _fit_layout(text: HostArray, layout: HostArray, strings: HostArray, written: int, size: Integers) -> int:
-    """Return how much of `strings` is now written, or -1 if the text does not fit."""
-    at, side, stop = 0, 0, len(text)
-    for token in layout:
-        if token == _SPACE:
-            while at < stop and text[uint64(at)] <= _SPACE:
-                at += 1
-        elif token == _NUMBER:
-            size[side] = 0
-            while at < stop and 48 <= text[at] <= 57 and size[side] < 1 << POSITION_BITS:
-                size[side], at = 10 * size[side] + text[at] - 48, at + 1
-            side += 1
-        elif token == _STRING:
-            while at + 1 < stop and text[uint64(at)] != _QUOTE:
-                strings[uint64(written)] = code = text[uint64(at)]
-                at, written = at + 1, written + 1
-                if code == _BACKSLASH:
-                    if text[uint64(at)] != _BACKSLASH:
-                        return -1
-                    at += 1
-        elif at < stop and text[uint64(at)] == token:
-            at += 1
-        else:
-            return -1
-    return written if at == stop else -1
-
-
-@kernel
-def _unwrap(
-    text: HostArray, starts: Integers, layouts: HostArray, strings: HostArray, string_starts: Integers, sizes: Integers
-) -> bool:
-    for mask in range(len(starts) - 1):
-        own, written = text[starts[mask] : starts[mask + 1]], -1
-        for layout in range(len(layouts)):
-            if written < 0:
-                written = _fit_layout(own, layouts[layout], strings, string_starts[mask], sizes[2 * mask :])
-        if written < 0:
-            return False
-        string_starts[mask + 1] = written
-    return True
-
-
-def decode_rles(text: HostArray, starts: Integers) -> tuple[Runs, Integers]:
-    runs, totals = _empty_runs(len(starts) - 1, len(text) // 2), np.empty(len(starts) - 1, np.int64)
-    _decode(text, starts, *runs, totals)
+def decode_rles(text: HostArray, spans: Integers) -> tuple[Runs, Integers]:
+    runs, totals = _empty_runs(len(spans), np.diff(spans).sum() // 2), np.empty(len(spans), np.int64)
+    _decode(text, np.ascontiguousarray(spans), *runs, totals)
     return _trimmed(runs), totals
 
 
@@ -109,11 +56,11 @@ def _read_count(text: HostArray, at: int, stop: int) -> tuple[Any, int]:
 
 @kernel
 def _decode(
-    text: HostArray, starts: Integers, run_starts: Integers, spans: HostArray, areas: Integers, totals: Integers
+    text: HostArray, strings: Integers, run_starts: Integers, spans: HostArray, areas: Integers, totals: Integers
 ) -> None:
     run = 0
     for mask in range(len(areas)):
-        at, stop, first = starts[mask], starts[mask + 1], run
+        at, stop, first = strings[mask, 0], strings[mask, 1], run
         position = area = gap = length = seen = 0
         while at < stop:  # from the fourth on, a count is stored as its change from the last but one
             change, at = _read_count(text, at, stop)

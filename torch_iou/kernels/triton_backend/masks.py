@@ -17,39 +17,47 @@ def mask_overlaps(
     masks1: Tensor, masks2: Tensor, threshold: float | None, aligned: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     rows, columns, pixels = len(masks1), 1 if aligned else len(masks2), masks1.shape[1] * masks1.shape[2]
-    counts = masks1.new_zeros(rows + len(masks2) + rows * columns, dtype=torch.int64)
-    areas1, areas2, shared = counts.split([rows, len(masks2), rows * columns])
+    lengths = [rows, len(masks2), rows, len(masks2), rows * columns]
+    areas1, areas2, inner1, inner2, shared = masks1.new_zeros(sum(lengths), dtype=torch.int64).split(lengths)
     blocks = -(-pixels // (32 * _PACKED_WORDS))
     words, launches, packed = blocks * _PACKED_WORDS, [], []
-    for masks, cut, areas in ((masks1, threshold, areas1), (masks2, None, areas2)):
+    for masks, cut, areas, inner in ((masks1, threshold, areas1, inner1), (masks2, None, areas2, inner2)):
         packed.append(masks.new_empty((len(masks), words), dtype=torch.int32))
         values = masks.contiguous().view(torch.uint8 if masks.dtype == torch.bool else masks.dtype)
-        arguments = values, packed[-1], areas, pixels, blocks, float(cut or 0), cut is not None, _PACKED_WORDS
+        rules = float(cut or 0), cut is not None, masks.dtype == torch.bool
+        arguments = values, packed[-1], areas, inner, pixels, blocks, *rules, _PACKED_WORDS
         launches.append(Launch(_pack_masks, len(masks) * blocks, 4, arguments))
     tile = (16, 1) if aligned else (8, 8)
     programs = -(-words // _COUNTED_WORDS) * -(-rows // tile[0]) * -(-columns // tile[1])
     sizes = rows, columns, words, aligned, *tile, _COUNTED_WORDS
-    run(counts.device, *launches, Launch(_count_shared, programs, 4, (*packed, shared, *sizes)))
+    run(shared.device, *launches, Launch(_count_shared, programs, 4, (*packed, shared, *sizes)))
     return areas1, areas2, shared.view(rows, columns)
 
 
-@kernel("areas", "blocks")
+@kernel("areas", "inner", "blocks")
 def _pack_masks(
     masks: tl.tensor,
     packed: tl.tensor,
     areas: tl.tensor,
+    inner: tl.tensor,
     pixels: tl.tensor,
     blocks: tl.tensor,
     threshold: tl.float64,
     HAS_THRESHOLD: tl.constexpr,
+    IS_BOOL: tl.constexpr,
     WORDS: tl.constexpr,
 ) -> None:
     program = tl.program_id(0).to(tl.int64)
     mask, bit = program // blocks, tl.arange(0, 32)[None, :]
     pixel = (program % blocks * WORDS + tl.arange(0, WORDS)[:, None]) * 32 + bit
     values = widen(tl.load(masks + mask * pixels + pixel, pixel < pixels, other=0))
-    if not values.dtype.is_floating():
+    if IS_BOOL:
         inside = values != 0
+    elif not values.dtype.is_floating():
+        # If only one integer is inside, it is the highest or the lowest. A mask's programs compare theirs in `inner`.
+        inside, own = values != 0, tl.max(values) | tl.min(values)
+        other = tl.atomic_xchg(inner + mask, own.to(tl.int64), own != 0, sem="relaxed")
+        stray = inside & ((values != own) | ((other != 0) & (other != own.to(tl.int64))))
     elif HAS_THRESHOLD:
         inside, stray = (values > tl.cast(threshold, values.dtype)) & (pixel < pixels), values != values
     else:
@@ -57,7 +65,7 @@ def _pack_masks(
     words = tl.sum(inside.to(tl.int32) << bit, 1)
     tl.store(packed + program * WORDS + tl.arange(0, WORDS), words)
     area = tl.sum(libdevice.popc(words)).to(tl.int64)
-    if values.dtype.is_floating():
+    if not IS_BOOL:
         area -= tl.max(stray.to(tl.int32)).to(tl.int64) << 40
     tl.atomic_add(areas + mask, area, area != 0, sem="relaxed")
 
