@@ -135,8 +135,7 @@ def check_mask_pair(shape1: Shape, shape2: Shape, aligned: bool) -> None:
 
 def mask_ratios(xp: ArrayOps[ArrayT], areas1: ArrayT, areas2: ArrayT, shared: ArrayT, aligned: bool) -> ArrayT:
     shared, areas1 = (shared[:, 0], areas1) if aligned else (shared, areas1[:, None])
-    union = xp.widest_float(areas1 + areas2 - shared)
-    return xp.astype(xp.widest_float(shared) / xp.maximum(union, 1.0), "float32")
+    return xp.astype(xp.widest_float(shared) / xp.maximum(areas1 + areas2 - shared, 1), "float32")
 
 
 def pairwise_mask_iou(workspace: Workspace[ArrayT], given1: object, given2: object, aligned: bool) -> ArrayT:

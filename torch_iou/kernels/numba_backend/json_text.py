@@ -16,9 +16,17 @@ from .memory import lowest_bit
 
 _SPACE, _COMMA, _OPEN, _CLOSE, _PLUS, _MINUS, _POINT, _ZERO, _E = b" ,[]+-.0e"
 _QUOTES, _BACKSLASHES = (np.full(BLOCK, ord(char), np.uint8) for char in '"\\')
-_FULL, _MOST_DECIMALS, _EXACT_DECIMALS = 10**17, 26, 22  # what int64 and float64 hold
-_FIVES = 5 ** np.arange(_MOST_DECIMALS + 1, dtype=np.int64)
-_TENS = np.array([float(10**power) for power in range(_MOST_DECIMALS + 1)])
+_FULL, _MOST_DECIMALS = 10**17, 200  # int64 has room for one more digit, and no product below underflows
+_TENS = np.array([float(10**power) for power in range(23)])  # those that are exact
+
+
+def _in_two_floats(divisor: int) -> tuple[float, float]:
+    """1 / divisor, and what that rounding left out."""
+    above, below = (1 / divisor).as_integer_ratio()
+    return above / below, (below - above * divisor) / (below * divisor)
+
+
+_TENTHS = np.array([_in_two_floats(10**power) for power in range(_MOST_DECIMALS + 1)])
 
 
 @inlined
@@ -34,17 +42,22 @@ def _read_digits(text: HostArray, at: int, value: int) -> tuple[int, int]:
     return value, at
 
 
+@inlined
+def _halves(value: float) -> tuple[float, float]:
+    """Of 26 bits each, so that their products are exact."""
+    scaled = value * (2.0**27 + 1)
+    high = scaled - (scaled - value)
+    return high, value - high
+
+
 @helper
 def _nearest_float(digits: int, decimals: int) -> float:
-    """digits / 10^decimals, or NaN if in doubt. A division is a few steps out, and its remainder says how many."""
-    fraction, exponent = math.frexp(digits / _TENS[decimals])
-    steps, shift, five = int(fraction * 2.0**53), 53 - exponent - decimals, _FIVES[decimals]
-    if not 0 <= shift < 128:
-        return math.nan
-    scaled = uint64(digits) << uint64(shift // 2) << uint64(shift - shift // 2)
-    remainder = np.int64(scaled - uint64(steps) * uint64(five))  # both overflow, but their difference fits
-    steps += (remainder + five // 2) // five
-    return math.ldexp(steps, exponent - 53) if 2**52 < steps <= 2**53 else math.nan
+    """digits / 10^decimals, from a product of about 100 bits. NaN if that is too near a tie to round."""
+    whole, tenth = float(digits), _TENTHS[decimals, 0]
+    (a, b), (c, d), product = _halves(whole), _halves(tenth), whole * tenth
+    rest = a * c - product + a * d + b * c + b * d + (whole * _TENTHS[decimals, 1] + (digits - int(whole)) * tenth)
+    doubt = product * 2.0**-90
+    return product + rest if product + (rest - doubt) == product + (rest + doubt) else math.nan
 
 
 @inlined
@@ -66,8 +79,10 @@ def _read_number(text: HostArray, at: int) -> tuple[float, int]:
         sound &= at > first
     if not sound or not 0 <= decimals <= _MOST_DECIMALS or uint64(_char(text, at) - _ZERO) < 10:
         return math.nan, at
-    is_exact = digits < 2**53 and decimals <= _EXACT_DECIMALS
-    value = digits / _TENS[uint64(decimals)] if is_exact else _nearest_float(digits, decimals)
+    if digits < 2**53 and decimals < len(_TENS):
+        value = digits / _TENS[uint64(decimals)]
+    else:  # an integer this large may be an id, which must not be rounded
+        value = _nearest_float(digits, decimals) if decimals else math.nan
     return -value if negative else value, at
 
 

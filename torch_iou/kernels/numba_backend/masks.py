@@ -57,29 +57,36 @@ def _lowest_bits(count: int) -> uint64:
     return ~uint64(0) >> uint64(max(BLOCK - count, 0))
 
 
+@inlined
+def _inside(pixels: HostArray, start: int, threshold: float | None) -> tuple[Any, Any]:
+    """Which of 64 pixels are in the mask, and which are NaN against a threshold."""
+    look_ahead(pixels, uint64(start), BLOCK)
+    if threshold is None:
+        return ~zeros_and_ones(pixels, uint64(start))[0], uint64(0)
+    inside, nans = above(pixels, uint64(start), threshold)
+    return inside, nans
+
+
 @helper
 def _pack(pixels: HostArray, threshold: float | None, allowed: int, packed: HostArray) -> int:
     """Write the words and then their marks. Return the area, or -1 for a stray value."""
     words, area, strays, sample = (len(pixels) + BLOCK - 1) // BLOCK, 0, uint64(0), -1
     for first in range(0, words, BLOCK):
-        for index in range(first, min(first + BLOCK, words)):
-            start = uint64(BLOCK * index)
-            look_ahead(pixels, start, BLOCK)
-            if threshold is None:
-                packed[uint64(index)] = ~zeros_and_ones(pixels, start)[0]
-            else:  # the zeros past the end may be above it
-                inside, nans = above(pixels, start, threshold)
-                packed[uint64(index)], strays = inside & _lowest_bits(len(pixels) - BLOCK * index), strays | nans
+        start, stop = BLOCK * first, min(first + BLOCK, words)
+        while start < BLOCK * stop and len(pixels) - start >= BLOCK:  # this loop has no code for a short block
+            word, nans = _inside(pixels, start, threshold)
+            packed[uint64(start >> 6)], strays, start = word, strays | nans, start + BLOCK
+        if start < BLOCK * stop:  # the zeros past the end may be above the threshold
+            word, nans = _inside(pixels, start, threshold)
+            packed[words - 1], strays = word & _lowest_bits(len(pixels) - start), strays | nans
         packed[words + first // BLOCK] = marks = ~zeros_and_ones(packed, first)[0] & _lowest_bits(words - first)
-        while marks:
+        for index in range(first, stop if marks else first):
+            area += count_bits(packed[uint64(index)])
+        while marks and allowed != _ANYTHING:
             index, marks = first + lowest_bit(marks), marks & marks - uint64(1)
-            word, start = packed[uint64(index)], uint64(BLOCK * index)
-            area += count_bits(word)
-            if allowed == _ONES:
-                strays |= word & ~zeros_and_ones(pixels, start)[1]
-            elif allowed == _ONE_VALUE:
-                sample = BLOCK * index + lowest_bit(word) if sample < 0 else sample
-                strays |= word & ~same_as(pixels, start, sample)
+            word, start = packed[uint64(index)], BLOCK * index
+            sample = start + lowest_bit(word) if sample < 0 else sample
+            strays |= word & ~(zeros_and_ones(pixels, start)[1] if allowed == _ONES else same_as(pixels, start, sample))
     return -1 if strays else area
 
 
