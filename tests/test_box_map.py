@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from torch_iou import BoxMAP
-from torch_iou.core.detection import curves
+from torch_iou.core.detection import sweeping
 
 from .support import scenes
 from .support.references import coco_scores
@@ -46,7 +46,7 @@ def test_classes_score_alike_however_they_share_sweeps(place, box_format, per_sw
         image["boxes"] = torch.nn.functional.pad(image["boxes"], (0, 1))
     metric = place.fed(BoxMAP, *sides, num_classes=12, box_format=box_format)
     together = metric.report()
-    monkeypatch.setattr(curves, "_DETECTIONS_PER_SWEEP", per_sweep)
+    monkeypatch.setattr(sweeping, "_DETECTIONS_PER_SWEEP", per_sweep)
     apart = metric.report()
     assert together.mean_ap > 0 and together.num_preds.sum() > 150
     for field in ("stats", "precision", "best_f1", "best_score_threshold", "num_targets"):

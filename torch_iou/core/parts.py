@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Generic, Literal, NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import ArrayT, HostArray, Integers, Rows, Shape, starts_of
+from ..kernels.arrays import ArrayT, HostArray, Integers, Rows, Shape, joined_starts, starts_of
 from ..kernels.bad_values import EXTREMES
 
 PRESENT = "present"  # a bool column that a batch may add, to have its padding dropped once it is on the host
@@ -28,6 +29,8 @@ class Part(NamedTuple):
     merge: Literal["add", "max", "append"]
     shape: Shape = ()
     columns: Mapping[str, Column] = MappingProxyType({})
+    # For batches that were appended in another form than `columns`, once they are on the host.
+    settle: Callable[[Sequence[Rows[HostArray]]], list[Rows[HostArray]]] = list
 
 
 BAD_VALUE_RANGES = Part("max", (EXTREMES,))  # kernels need it first
@@ -42,7 +45,7 @@ class Parts:
     """Counts lie end to end in one buffer, the "max" parts first, so that a kernel needs one pointer."""
 
     def __init__(self, **parts: Part) -> None:
-        self.appended = {name: part.columns for name, part in parts.items() if part.merge == "append"}
+        self.appended = {name: part for name, part in parts.items() if part.merge == "append"}
         self.shapes = {
             name: part.shape for rule in ("max", "add") for name, part in parts.items() if part.merge == rule
         }
@@ -58,7 +61,7 @@ class Parts:
 
     def joined(self, batches: Sequence[Mapping[str, Rows[HostArray]]]) -> dict[str, Rows[HostArray]]:
         """One batch after another, with every column and no padding."""
-        return {name: _joined([batch[name] for batch in batches], columns) for name, columns in self.appended.items()}
+        return {name: _joined([batch[name] for batch in batches], part) for name, part in self.appended.items()}
 
     def interleaved(self, ranks: Sequence[Mapping[str, Rows[HostArray]]]) -> dict[str, Rows[HostArray]]:
         """Every rank's first image, then every rank's second: the order in which samplers deal images to ranks."""
@@ -72,16 +75,12 @@ def without_padding(rows: Rows[HostArray]) -> Rows[HostArray]:
     if PRESENT not in rows.columns:
         return rows
     present = rows.columns[PRESENT]
-    columns = {key: _take(values, np.flatnonzero(present)) for key, values in rows.columns.items() if key != PRESENT}
-    return Rows(starts_of(present)[rows.starts], columns)
+    columns = {key: values.compress(present, 0) for key, values in rows.columns.items() if key != PRESENT}
+    return replace(rows, starts=starts_of(present)[rows.starts], columns=columns)
 
 
-def _take(values: HostArray, rows: HostArray) -> HostArray:
-    return values.T.take(rows, -1).T  # records lie coordinate by coordinate, and stay so
-
-
-def _joined(batches: Sequence[Rows[HostArray]], columns: Mapping[str, Column]) -> Rows[HostArray]:
-    batches = [without_padding(rows) for rows in batches]
+def _joined(batches: Sequence[Rows[HostArray]], part: Part) -> Rows[HostArray]:
+    batches, columns = part.settle([without_padding(rows) for rows in batches]), part.columns
     kept = [key for key in columns if not columns[key].optional or any(key in rows.columns for rows in batches)]
 
     def values(key: str, rows: Rows[HostArray]) -> HostArray:
@@ -93,11 +92,10 @@ def _joined(batches: Sequence[Rows[HostArray]], columns: Mapping[str, Column]) -
     if len(batches) == 1:
         return Rows(batches[0].starts, {key: values(key, batches[0]) for key in kept})
     batches.append(Rows(np.zeros(1, np.int64), {}))  # so that there is one
-    sizes = np.concatenate([rows.sizes for rows in batches])
-    return Rows(starts_of(sizes), {key: np.concatenate([values(key, rows) for rows in batches]) for key in kept})
+    return Rows(joined_starts(batches), {key: np.concatenate([values(key, rows) for rows in batches]) for key in kept})
 
 
 def in_turns(rows: Rows[HostArray], turns: Integers) -> Rows[HostArray]:
     order = np.argsort(turns.repeat(rows.sizes), kind="stable")
-    columns = {key: _take(values, order) for key, values in rows.columns.items()}
+    columns = {key: values.take(order, 0) for key, values in rows.columns.items()}
     return Rows(starts_of(rows.sizes[np.argsort(turns, kind="stable")]), columns)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -78,18 +79,21 @@ class State:
         return Snapshot(counts, rows)
 
 
-def on_host(batches: Sequence[_Batch]) -> list[dict[str, Rows[HostArray]]]:
+def on_host(batches: Sequence[_Batch]) -> list[Mapping[str, Rows[HostArray]]]:
     """All that a device holds travels at once."""
     columns: dict[AnyWorkspace, list[object]] = {}
-    for workspace, batch in batches:
+    for workspace, batch in (each for each in batches if each[0].host is not each[0]):
         held = (values for rows in batch.values() for values in rows.columns.values())
         columns.setdefault(workspace, []).extend(values for values in held if not isinstance(values, np.ndarray))
     moved = {workspace: iter(workspace.to_host(arrays)) for workspace, arrays in columns.items()}
 
     def arrived(workspace: AnyWorkspace, rows: Rows[Any]) -> Rows[HostArray]:
         pairs = rows.columns.items()
-        return Rows(
-            rows.starts, {key: old if isinstance(old, np.ndarray) else next(moved[workspace]) for key, old in pairs}
+        return replace(
+            rows, columns={key: old if isinstance(old, np.ndarray) else next(moved[workspace]) for key, old in pairs}
         )
 
-    return [{name: arrived(workspace, rows) for name, rows in batch.items()} for workspace, batch in batches]
+    return [
+        {name: arrived(workspace, rows) for name, rows in batch.items()} if workspace in moved else batch
+        for workspace, batch in batches
+    ]

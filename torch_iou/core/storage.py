@@ -51,10 +51,10 @@ def stored_state(stored: Stored, parts: Parts, source: str) -> Snapshot[HostArra
         arrays = _from_format_1(stored) if stored.version == 1 else dict(stored.arrays)
         counts = [_taken(arrays, name, "int64", shape).ravel() for name, shape in parts.shapes.items()]
         rows: dict[str, Rows[HostArray]] = {}
-        for name, columns in parts.appended.items():
+        for name, part in parts.appended.items():
             starts = _taken(arrays, f"{name}.starts", "int64", (arrays[f"{name}.starts"].size,))
             rows[name] = Rows(starts, {})
-            for key, (dtype, shape, _, optional) in columns.items():
+            for key, (dtype, shape, _, optional) in part.columns.items():
                 if optional and f"{name}.{key}" not in arrays:
                     continue
                 rows[name].columns[key] = _taken(arrays, f"{name}.{key}", dtype, (starts[-1], *shape))

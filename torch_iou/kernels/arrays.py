@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
@@ -41,3 +42,9 @@ class Rows(Generic[ArrayT]):
 
 def starts_of(sizes: ArrayLike) -> Integers:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def joined_starts(batches: Sequence[Rows[Any]]) -> Integers:
+    """Of one batch after another."""
+    steps = np.diff(np.concatenate([[0], *(rows.starts for rows in batches)]))
+    return starts_of(np.delete(steps, starts_of([len(rows.starts) for rows in batches])[:-1]))

@@ -136,13 +136,13 @@ class TensorWorkspace(Workspace[Tensor]):
             torch.cuda.synchronize(self._device)
         if len(arrays) == 1:
             return [arrays[0].cpu().numpy()]
-        # One transfer for each dtype, since each costs as much as thousands of values. Transposes join with no copy.
+        # One transfer for each dtype, since each costs as much as thousands of values.
         parts = {}
         for dtype in {array.dtype for array in arrays}:
-            flat = [array.t().reshape(-1) for array in arrays if array.dtype == dtype]
+            flat = [array.reshape(-1) for array in arrays if array.dtype == dtype]
             ends = np.cumsum([part.numel() for part in flat])
             parts[dtype] = iter(np.split(torch.cat(flat).cpu().numpy(), ends[:-1]))
-        return [next(parts[array.dtype]).reshape(array.shape[::-1]).T for array in arrays]
+        return [next(parts[array.dtype]).reshape(array.shape) for array in arrays]
 
 
 @cache

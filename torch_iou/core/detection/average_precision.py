@@ -12,6 +12,7 @@ import numpy as np
 
 from ...kernels import numpy_ops
 from ...kernels.arrays import ArrayT, HostArray, Rows
+from ...kernels.axes import blocks
 from ...kernels.box_spec import BOX_ROWS, XYWH, Boxes
 from ...kernels.portable.screening import screen_boxes
 from ..checks import as_list
@@ -29,7 +30,7 @@ from .inputs import read_images
 from .messages import check_boxes
 from .options import BoxMAPOptions, MaskMAPOptions
 from .protocols import PROTOCOLS
-from .records import records
+from .records import as_records, kept
 from .rotated import box_namer, is_rotated, record_overlaps, refuse_crossing, refuse_degrees
 from .scenes import Scene, Shapes, UprightBoxes, known_overlaps
 from .shape_overlaps import by_arrival
@@ -41,6 +42,7 @@ _BOX = {
     "angle": Column("float64", optional=True),
     "corners": Column("float64", (8,), math.nan, optional=True),
 }
+_ROWS_AT_ONCE = 1 << 14  # their temporaries stay in cache
 RankingT = TypeVar("RankingT", bound=BoxMAPOptions | MaskMAPOptions)
 
 
@@ -63,7 +65,9 @@ class APScorer(Scorer[RankingT, BoxMAPReport]):
         counts, label_limit = np.zeros(BOX_ROWS, np.int64), self.options.num_classes or MAX_BOX_LABEL
         with numpy_ops.quietly():
             for rows in (preds, target):
-                screen_boxes(numpy_ops, counts, Boxes(rows.starts, rows.columns, XYWH), label_limit, rows is target)
+                for (block,) in blocks([rows.starts[-1]], _ROWS_AT_ONCE):
+                    part = Boxes(rows.starts, {key: values[block] for key, values in rows.columns.items()}, XYWH)
+                    screen_boxes(numpy_ops, counts, part, label_limit, rows is target)
         check_boxes(counts, self.options.num_classes, nouns)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
@@ -100,14 +104,16 @@ class BoxMAPScorer(APScorer[BoxMAPOptions]):
         self._formats = as_list(options.box_format)
         flags = ("iscrowd", "difficult") if PROTOCOLS[options.protocol].voc_matching else ("iscrowd",)
         self._wanted = {"labels": None, "scores": None}, {"labels": None, **dict.fromkeys(flags, 0), "area": math.nan}
+        true = dict.fromkeys(("labels", *flags), NUMBER) | {"area": AREA}
         parts = Parts(
-            preds=Part("append", columns=_BOX | {"labels": NUMBER, "scores": NUMBER}),
-            target=Part("append", columns=_BOX | dict.fromkeys(("labels", *flags), NUMBER) | {"area": AREA}),
+            preds=Part("append", columns=_BOX | {"labels": NUMBER, "scores": NUMBER}, settle=as_records),
+            target=Part("append", columns=_BOX | true, settle=as_records),
         )
         super().__init__(options, parts)
 
     def add(self, workspace: Workspace[ArrayT], counts: ArrayT, *batch: object) -> Mapping[str, Rows[ArrayT]]:
-        return records(workspace.xp, *read_images(workspace, batch, self._formats, self._wanted))
+        preds, target = read_images(workspace, batch, self._formats, self._wanted)
+        return {"preds": kept(workspace.xp, preds), "target": kept(workspace.xp, target)}
 
     def check(self, state: Snapshot[HostArray]) -> None:
         for side, rows in state.rows.items():

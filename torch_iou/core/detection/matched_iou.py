@@ -27,7 +27,7 @@ from .images import BOX_KEYS
 from .inputs import holds_images, read_aligned, read_images
 from .messages import check_boxes
 from .options import BoxIoUOptions
-from .records import records
+from .records import as_records, kept
 from .rotated import record_overlaps, refuse_degrees
 from .scenes import crowds
 from .shape_overlaps import Overlaps, overlap_ratios
@@ -70,8 +70,11 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
             if preds.box_format <= CXCYWH and target.box_format <= CXCYWH:
                 workspace.kernels.match_boxes(counts, preds, target, self._rules(workspace, dtype))
                 return
-            sides = on_host([(workspace, records(workspace.xp, preds, target))])[0]
-            own = self._match_rotated(workspace.host, *map(without_padding, sides.values()), dtype=dtype)
+            sides = on_host([(workspace, {"preds": kept(workspace.xp, preds), "target": kept(workspace.xp, target)})])[
+                0
+            ]
+            records = (as_records([without_padding(side)])[0] for side in sides.values())
+            own = self._match_rotated(workspace.host, *records, dtype=dtype)
             batch = workspace.convert(own).reshape(*(1,) * (counts.ndim - 1), -1)
             workspace.kernels.add_counts(counts, batch, self.parts.maxed)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -58,11 +59,11 @@ class UprightBoxes:
             )
         true[2:] += rules.added_pixel
         self._preds, self._target, self._true, self._added_pixel = preds, target, true, rules.added_pixel
-        self._predicted = np.ascontiguousarray(preds.columns["boxes"].T, np.float64)  # [4, N]
+        self._predicted = np.ascontiguousarray(preds.columns["boxes"], np.float64)  # [N, 4]: a box is one fetch
         self._crowd = crowds(target) & (not rules.voc_matching)
 
     def _boxes(self, preds: Integers) -> Floats:
-        boxes = self._predicted.take(preds, 1)
+        boxes = self._predicted.take(preds, 0).T.copy()
         np.maximum(boxes[2:], 0, out=boxes[2:])  # an inverted prediction is flat
         if self._added_pixel:
             boxes[2:] += 1
@@ -137,19 +138,22 @@ def images_of(side: Rows[HostArray], rows: Integers) -> HostArray:
     return Rows(rows.searchsorted(side.starts), side.columns).images
 
 
-def best_first(values: HostArray) -> tuple[Integers, Floats]:
-    """The order of falling values, with equal ones as they came, and the values in it.
+def best_first(values: HostArray, starts: Integers | None = None) -> tuple[Integers, Floats]:
+    """The order of falling values, with equal ones as they came, and the values in it. Groups at `starts` stay apart.
 
     Sorting integers is several times as quick as an argsort, so each value's lowest bits make way for its position.
     """
+    starts = np.array([0, len(values)]) if starts is None else starts
     keys, low = np.subtract(0, values, dtype=np.float64).view(np.int64), (1 << len(values).bit_length()) - 1
     keys ^= (keys >> 63) & (2**63 - 1)  # negative floats count the other way
     keys &= ~low
     keys |= np.arange(len(keys))
-    keys.sort()
-    order = keys & low
+    for start, stop in pairwise(starts.tolist()):
+        keys[start:stop].sort()
+    order = np.bitwise_and(keys, low, out=keys)
     values = values.take(order)
-    if (values[1:] > values[:-1]).any():  # some differ only in those bits
-        mending = np.argsort(-values, kind="stable")
+    rises = np.flatnonzero(values[1:] > values[:-1]) + 1
+    if (starts[starts.searchsorted(rises)] != rises).any():  # some differ only in those bits
+        mending = np.lexsort((-values, Rows(starts, {}).images))
         return order[mending], values[mending]
     return order, values

@@ -27,6 +27,13 @@ class ClassOutcomes(NamedTuple):
         bit = self.right.dtype.type(1 << step)
         return self.right & bit != 0, self.ignored & bit == 0
 
+    def area_under_curve(self, step: int) -> float:
+        """Each right detection adds one target's worth of recall, at the best precision from there on."""
+        right, judged = self.flags(step)
+        places = np.flatnonzero(right if judged.all() else right[judged]) + 1
+        precision = np.arange(1, len(places) + 1) / places
+        return float(np.maximum.accumulate(precision[::-1]).sum() / len(self.target_images))
+
     def tally(self) -> Tally:
         right, judged = self.flags(0)
         return Tally(self.scores[right][::-1], self.scores[judged][::-1], len(self.target_images))

@@ -210,6 +210,6 @@ def _by_image(
 
 def _records(side: Rows) -> Rows:
     # In place, so that the old boxes can go. Scores may be a view of the same table.
-    side.columns.update({key: np.asfortranarray(values) for key, values in side.columns.items()})
+    side.columns.update({key: np.ascontiguousarray(values) for key, values in side.columns.items()})
     wanted = [key for key in ("boxes", "labels", "scores", "iscrowd", "difficult", "area") if key in side.columns]
     return Rows(side.starts, {key: side.columns[key].astype(np.float64, copy=False) for key in wanted})

@@ -10,10 +10,11 @@ from ..arrays import HostArray
 from ..geometry import coco_box
 from ..sweep_spec import NO_PAIRS, BoxSides, Curves, Detections, Pairs, SweepRules, SweepTargets
 from .compiling import helper, inlined, kernel
-from .memory import lowest_bit
+from .memory import element, lowest_bit
 from .pairs import find_overlaps, target_table
 
 _ONE = np.uint64(1)
+_START, _STOP, _SEEN = range(3)  # for each image: the range of the class's targets, and its detections so far
 _NO_BOXES = np.empty((4, 0))
 
 
@@ -30,14 +31,15 @@ def sweep_detections(
     curves = Curves(
         np.zeros((classes, *settings, len(recall_points))),
         np.zeros((classes, settings[0], len(caps), settings[1]), np.int64),
-        np.empty(count, np.uint64),
-        np.empty(count, np.uint64),
+        np.zeros(count, np.uint64),
+        np.zeros(count, np.uint64),
         np.empty(count, np.int32),
     )
     work = (
-        np.zeros((3, num_images), np.int32),
+        np.zeros((num_images, 4), np.uint32),
+        np.empty((count + 1, 1 + settings[0]), np.uint32),
         np.zeros((num_targets, settings[0]), np.uint64),
-        np.zeros((classes, 4, *settings), np.int64),
+        np.zeros((classes, 3, *settings), np.int64),
         np.empty(num_targets + 1, np.int64),
         np.empty(num_targets),
     )
@@ -92,56 +94,94 @@ def _choose(
 
 @kernel
 def _sweep(detections: Any, targets: Any, sources: Any, rules: Any, curves: Any, work: Any) -> None:
+    (_, images, detection_starts), (_, _, target_images, target_starts) = detections, targets
+    by_image, hopeful = work[0], work[1]
     pair = 0
     for label in range(len(curves[0])):
-        pair = _sweep_class(label, pair, detections, targets, sources, rules, curves, work)
+        own = range(detection_starts[label], detection_starts[label + 1])
+        true = range(target_starts[label], target_starts[label + 1])
+        for target in true:
+            if by_image[target_images[target], _STOP] == 0:
+                by_image[target_images[target], _START] = target
+            by_image[target_images[target], _STOP] = target + 1
+        count = _list_hopeful(own, detections, rules, curves[4], by_image, hopeful)
+        pair = _sweep_class(label, pair, hopeful[:count], detections, targets, sources, rules, curves, work)
+        for index in own:
+            by_image[np.uint32(images[index]), _SEEN] = 0
+        for target in true:
+            by_image[target_images[target], _STOP] = 0
+
+
+@helper
+def _list_hopeful(
+    own: range, detections: Any, rules: Any, ranks: HostArray, by_image: HostArray, hopeful: HostArray
+) -> int:
+    """Rank a class's detections, and list the few whose image has a target of it, with no branch on that.
+
+    A row of `hopeful` is a detection, and for each area range how many count in it up to and with that one.
+    """
+    areas, images, _ = detections
+    area_ranges, cap, past_cap = rules[1], rules[2][-1], rules[5]
+    count = 0
+    for area in range(len(area_ranges)):
+        low, high, count, in_range = area_ranges[area, 0], area_ranges[area, 1], 0, 0
+        for signed in own:
+            index = np.uint64(signed)
+            image = np.uint32(images[index])
+            if area == 0:
+                ranks[index] = by_image[image, _SEEN]
+                by_image[image, _SEEN] += 1
+            kept = ranks[index] < cap
+            in_range += kept & (low <= areas[index]) & (areas[index] <= high)
+            hopeful[np.uint64(count), 0], hopeful[np.uint64(count), 1 + area] = index, in_range
+            count += (by_image[image, _STOP] > 0) & (kept | past_cap)
+    return count
 
 
 @inlined
 def _sweep_class(
-    label: int, pair: int, detections: Any, targets: Any, sources: Any, rules: Any, curves: Any, work: Any
+    label: int,
+    pair: int,
+    hopeful: HostArray,
+    detections: Any,
+    targets: Any,
+    sources: Any,
+    rules: Any,
+    curves: Any,
+    work: Any,
 ) -> int:
-    """`pair` is the class's first. Return the next class's."""
-    areas, images, detection_starts = detections
-    reusable, counted, target_images, target_starts = targets
+    """`pair` is the first that no class has read. Return the next."""
+    areas, images, _ = detections
+    reusable, counted, _, target_starts = targets
     boxes, table, pair_preds, pair_targets, pair_overlaps = sources
-    thresholds, area_ranges, caps, recall_points, best_only, past_cap = rules
+    thresholds, area_ranges, caps, recall_points, best_only, _ = rules
     precision, found, (rights, ignored, ranks) = curves[0][label], curves[1][label], curves[2:]
-    by_image, taken, by_setting, offers, overlaps = work
-    starts, stops, seen = by_image[0], by_image[1], by_image[2]
-    # For each range and threshold: wrong detections are `in_range - spared`, so a miss needs no loop over thresholds.
-    in_range, spared, reached_point = by_setting[label, 0, :, 0], by_setting[label, 1], by_setting[label, 2]
-    num_counted, first, last = by_setting[label, 3, :, 0], target_starts[label], target_starts[label + 1]
-    for target in range(first, last):
-        if stops[target_images[target]] == 0:
-            starts[target_images[target]] = target
-        stops[target_images[target]] = target + 1
-        for area in range(len(area_ranges)):
+    by_image, _, taken, by_setting, offers, overlaps = work
+    # For each range and threshold: wrong detections are those in range less `spared`, so a miss needs no work.
+    spared, reached_point, num_counted = by_setting[label, 0], by_setting[label, 1], by_setting[label, 2, :, 0]
+    first, last, last_cap = target_starts[label], target_starts[label + 1], len(caps) - 1
+    for area in range(len(area_ranges)):
+        for target in range(first, last):
             num_counted[area] += counted[area, target]
-    last_cap = len(caps) - 1
 
-    for index in range(detection_starts[label], detection_starts[label + 1]):
-        image = images[index]
-        rank = ranks[index] = seen[image]
-        seen[image] += 1
-        count = 0
-        if boxes.shape[1] and (past_cap or rank < caps[last_cap]):
+    for row in range(len(hopeful)):
+        index, count = hopeful[row, 0], 0
+        image, rank = np.uint32(images[index]), ranks[index]
+        if boxes.shape[1]:
             box = coco_box(boxes[0, index], boxes[1, index], boxes[2, index], boxes[3, index])
-            count = find_overlaps(box, table, starts[image], stops[image], thresholds[0], offers, overlaps)
-        while pair < len(pair_preds) and pair_preds[pair] == index:
+            start, stop = element(by_image, (image, _START)), element(by_image, (image, _STOP))
+            count = find_overlaps(box, table, start, stop, thresholds[0], offers, overlaps)
+        while pair < len(pair_preds) and pair_preds[pair] <= index:
             offers[count], overlaps[pair_targets[pair]] = pair_targets[pair], pair_overlaps[pair]
-            count, pair = count + (first <= pair_targets[pair] < last), pair + 1
+            count, pair = count + (pair_preds[pair] == index and first <= pair_targets[pair] < last), pair + 1
         count = _rank_offers(offers, count, overlaps, best_only)
-        for area in range(len(area_ranges)):
-            right = matched = np.uint64(0)
-            if count:
-                right, matched = _choose(offers[:count], overlaps, reusable, counted, thresholds, taken, area)
+        for area in range(len(area_ranges) if count else 0):
+            right, matched = _choose(offers[:count], overlaps, reusable, counted, thresholds, taken, area)
             if area == 0:
                 rights[index], ignored[index] = right, matched & ~right
             if rank >= caps[last_cap]:
                 break
             inside = area_ranges[area, 0] <= areas[index] <= area_ranges[area, 1]
-            in_range[area] += inside
             while matched:
                 step = lowest_bit(matched)
                 matched &= matched - _ONE
@@ -153,16 +193,11 @@ def _sweep_class(
                     while point + 1 < len(recall_points) and recall_points[point + 1] <= hits / num_counted[area]:
                         point += 1
                     reached_point[area, step] = point
-                    now = hits / (hits + in_range[area] - spared[area, step])
+                    now = hits / (hits + element(hopeful, (row, 1 + area)) - spared[area, step])
                     precision[area, step, point] = max(precision[area, step, point], now)
 
     for area in range(len(area_ranges)):
         for step in range(len(thresholds)):
             for point in range(len(recall_points) - 2, -1, -1):
                 precision[area, step, point] = max(precision[area, step, point], precision[area, step, point + 1])
-    if label + 1 < len(curves[0]):
-        for index in range(detection_starts[label], detection_starts[label + 1]):
-            seen[images[index]] = 0
-        for target in range(first, last):
-            starts[target_images[target]] = stops[target_images[target]] = 0
     return pair
