@@ -1,6 +1,7 @@
 """`BoxIoU`."""
 
 import math
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -121,6 +122,45 @@ def test_a_refused_batch_leaves_the_state(metric_type, preds, target, message):
     with pytest.raises(ValueError, match=message):
         metric.update(preds, target)
     assert np.sum(metric.report().num_preds) == 1
+
+
+ODD_VALUES = {
+    "None": lambda values: None,
+    "a list": lambda values: values.tolist(),
+    "an array": lambda values: values.numpy(),
+    "bool": lambda values: values.bool(),
+    "complex": lambda values: values * 1j,
+    "one short": lambda values: values[1:],
+    "empty": lambda values: values[:0].bool(),
+    "a column": lambda values: values[:, None],
+    "narrow": lambda values: values[..., :-1],
+    "a number": lambda values: values.sum(),
+    "its own format": lambda values: tv_tensors.BoundingBoxes(torch.ones(2, 4), format="XYWH", canvas_size=(9, 9)),
+}
+
+
+@pytest.mark.parametrize("oddity", ODD_VALUES)
+@pytest.mark.parametrize("key", ["boxes", "labels", "scores", "iscrowd", "area"])
+def test_plain_dicts_are_read_as_other_mappings(key, oddity):
+    """They take a shortcut, which must give the same results and refusals."""
+    full = image([[0, 0, 4, 4], [1, 1, 3, 4]], [0, 1], scores=[0.9, 0.5], iscrowd=[0, 1], area=[1e4, 1])
+    odd, empty = {key: ODD_VALUES[oddity](full[key])}, {name: values[:0] for name, values in full.items()}
+
+    def outcome(metric, images):
+        try:
+            metric.update(images, images)
+            return str(metric.report())
+        except ValueError as error:
+            return str(error)
+
+    lacking = {name: values for name, values in full.items() if name != key}
+    for images in ([full | odd], [full, empty, full | odd], [empty | odd, full], [lacking, full | odd]):
+        for metric_type in (BoxIoU, BoxMAP):
+            plain, other = (
+                outcome(metric_type(2, box_format="xyxy", backend="numpy"), list(map(kind, images)))
+                for kind in (dict, OrderedDict)
+            )
+            assert plain == other
 
 
 def test_the_format_is_never_guessed():

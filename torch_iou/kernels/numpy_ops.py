@@ -59,6 +59,8 @@ def astype(values: HostArray, dtype: str) -> HostArray:
 
 def widen(values: HostArray) -> HostArray:
     """Half floats become float32."""
+    if values.itemsize != 2:
+        return values
     if values.dtype == BFLOAT16:
         return (values.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
     return values.astype(np.float32) if values.dtype == np.float16 else values

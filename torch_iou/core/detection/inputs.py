@@ -99,7 +99,8 @@ def _read_side(
             f"{side} must be a list with a dict for each image, or one dict of padded [B, N, ...] tensors."
         )
     if isinstance(batch, (list, tuple)):
-        boxes = _read_list(workspace, side, batch, box_format, wanted)
+        usual = _read_usual_list(workspace, side, batch, box_format, wanted) if box_format else None
+        boxes = usual or _read_list(workspace, side, batch, box_format, wanted)
     elif isinstance(batch, (dict, Mapping)):
         boxes = _read_padded(workspace, side, batch if "labels" in batch else as_image(batch, side), box_format, wanted)
     else:
@@ -152,6 +153,44 @@ def _read_padded(
             columns[key] = values.reshape(-1)
     starts = np.arange(images + 1, dtype=np.int64) * size
     return Boxes(starts, columns, code, padded=True)
+
+
+def _read_usual_list(
+    workspace: Workspace[ArrayT], side: str, given: Sequence[object], box_format: str, wanted: Wanted
+) -> Boxes[ArrayT] | None:
+    """A shortcut for plain dicts of arrays with the right shapes. `_read_list` takes the rest, and names any fault."""
+    code = ALL_FORMATS.index(box_format)
+    width, stop, starts = WIDTHS[code], 0, [0]
+    boxes, shapes, held, parts = [], [], [], {}  # of the images that are not empty
+    try:
+        for image in given:
+            if type(image) is not dict or "labels" not in image:
+                return None
+            size, own_width = (part := image["boxes"]).shape
+            if own_width != width or hasattr(part, "format"):
+                return None
+            if size:
+                boxes.append(part)
+                shapes.append((size,))
+                held.append(image)
+            elif image["labels"].shape != (0,):
+                return None
+            starts.append(stop := stop + size)
+        keys: set[str] = set().union(*given)  # type: ignore[arg-type]
+        for key, fill in wanted.items():
+            if fill is None or key in keys:
+                parts[key] = values = [image[key] for image in held]
+                if [part.shape for part in values] != shapes:
+                    return None
+    except (AttributeError, KeyError, ValueError):
+        return None
+    if not held:
+        return None
+    columns = {"boxes": workspace.join(boxes)}
+    check_coordinates((stop, width), columns["boxes"].dtype, f"The boxes of {side}", code)
+    for key, values in parts.items():
+        columns[key] = workspace.join(values)
+    return Boxes(np.array(starts, np.int64), columns, code)
 
 
 def _read_list(
