@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from torch_iou import BoxIoU, BoxMAP
+from torch_iou import BoxIoU, BoxMAP, box_iou
 
 from .support.shapes import corners, quads, rectangles, rotated_images, shapely_iou
 
@@ -110,6 +110,53 @@ def test_degrees_are_not_taken_for_radians(place, kind):
     assert kind(box_format="cxcywhr", backend=place.backend)(*batch) > 0.85
     wound_up = [image([50, 50, 40, 10, 0.5 + 4 * np.pi])], [image([50, 50, 40, 10, 0.5])]
     assert kind(box_format="obb", backend=place.backend)(*wound_up) > 0.999
+
+
+def scored(kind, preds, target, **options):
+    metric = kind(**options)
+    metric.update([preds], [target])
+    return metric.compute()
+
+
+@pytest.mark.parametrize("kind", [BoxIoU, BoxMAP])
+def test_other_units_are_refused_and_the_advice_works(kind):
+    from torchvision.tv_tensors import BoundingBoxes
+
+    radians = torch.tensor([[50, 50, 40, 10, 0.6], [152, 50, 40, 10, 1.4], [50, 155, 30, 10, 0.2]])
+    degrees, normalised = radians * torch.tensor([1, 1, 1, 1, 57.3]), radians / torch.tensor([640, 480, 640, 480, 1])
+    for preds, target, box_format, cause in (
+        (radians, radians, "xywhr", "look like radians.*'obb'"),
+        (radians.repeat(17, 1), radians.repeat(17, 1), "cxcywhr", "look like radians"),
+        (degrees, radians, "obb", "preds has a box at an angle of 34"),
+        (normalised, normalised, "obb", "normalised.*same unit"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            scored(kind, image(*preds.tolist()), image(*target.tolist()), box_format=box_format)
+    few = image(*radians.tolist())
+    assert scored(kind, few, few, box_format="obb") == scored(kind, few, few, box_format="cxcywhr") == 1
+    declared = few | {"boxes": BoundingBoxes(radians, format="XYWHR", canvas_size=(480, 640))}
+    assert scored(kind, declared, declared) == 1
+
+
+def test_box_iou_refuses_angles_only_if_both_sides_look_wrong():
+    radians = np.array([[50, 50, 40, 10, 0.6], [152, 50, 40, 10, 1.4]])
+    degrees, wound_up = radians * [1, 1, 1, 1, 57.3], radians + np.array([0, 0, 0, 0, 4 * np.pi])
+    with pytest.raises(ValueError, match="look like radians"):
+        box_iou(radians, radians, box_format="xywhr")
+    with pytest.raises(ValueError, match="takes radians"):
+        box_iou(degrees, degrees, box_format=("obb", "obb"))
+    for sides in ((wound_up, radians), (radians, wound_up)):
+        assert box_iou(*sides, box_format="obb", aligned=True) == pytest.approx(1)
+
+
+def test_normalised_boxes_are_not_scored_against_pixels():
+    pixels = np.array([[10, 10, 100, 100], [300, 200, 500, 400]])
+    normalised, junk = image(*pixels / 640), image(*pixels / 6400)
+    for name, sides in (("target", (image(*pixels), normalised)), ("preds", (normalised, image(*pixels)))):
+        with pytest.raises(ValueError, match=f"boxes of {name} look normalised"):
+            scored(BoxMAP, *sides, box_format="xyxy")
+    assert scored(BoxMAP, normalised, normalised, box_format="xyxy") == 1
+    assert scored(BoxMAP, junk, image(*pixels), box_format="xyxy") == 0  # as from a model that is not trained yet
 
 
 def test_bad_boxes_are_named(place):

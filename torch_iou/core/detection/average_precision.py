@@ -31,9 +31,10 @@ from .messages import check_boxes
 from .options import BoxMAPOptions, MaskMAPOptions
 from .protocols import PROTOCOLS
 from .records import as_records, kept
-from .rotated import box_namer, is_rotated, record_overlaps, refuse_crossing, refuse_degrees
+from .rotated import box_namer, is_rotated, record_overlaps, refuse_crossing
 from .scenes import Scene, Shapes, UprightBoxes, known_overlaps
 from .shape_overlaps import by_arrival
+from .units import check_angle_units, check_scales
 
 NUMBER = Column("float64")
 AREA = Column("float64", fill=math.nan)  # NaN stands for the shape's own
@@ -119,8 +120,10 @@ class BoxMAPScorer(APScorer[BoxMAPOptions]):
         for side, rows in state.rows.items():
             if "corners" in rows.columns:
                 refuse_crossing(numpy_ops, rows.columns["corners"], box_namer(rows.starts, partial(by_arrival, side)))
-        refuse_degrees(state.rows["target"], self._formats[1])
-        self._screen(state.rows["preds"], state.rows["target"], ("box", "boxes"))
+        sides = state.rows["preds"], state.rows["target"]
+        self._screen(*sides, ("box", "boxes"))
+        check_angle_units(sides, self._formats)
+        check_scales(*sides)
 
     def shapes(self, workspace: HostWorkspace, rows: Mapping[str, Rows[HostArray]], across_classes: bool) -> Shapes:
         return box_shapes(workspace, rows["preds"], rows["target"], self.options.protocol, across_classes)

@@ -28,9 +28,10 @@ from .inputs import holds_images, read_aligned, read_images
 from .messages import check_boxes
 from .options import BoxIoUOptions
 from .records import as_records, kept
-from .rotated import record_overlaps, refuse_degrees
+from .rotated import record_overlaps
 from .scenes import crowds
 from .shape_overlaps import Overlaps, overlap_ratios
+from .units import check_angle_units
 
 
 class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
@@ -86,7 +87,7 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
                 screen_boxes(numpy_ops, counts, Boxes(side.starts, side.columns, XYWH), rules.label_limit, bool(number))
                 for number, side in enumerate(sides)
             ]
-        refuse_degrees(sides[1], self._formats[1])
+        check_angle_units(sides, self._formats)
         across_classes = rules.class_agnostic or not all("labels" in side.columns for side in sides)
         found = record_overlaps(host, sides[0], sides[1], across_classes)
         self.match_overlaps(host, counts, sides, found, sound, dtype)

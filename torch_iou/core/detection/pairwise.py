@@ -18,8 +18,9 @@ from ..dtypes import dtype_name
 from ..workspace import Workspace
 from .inputs import check_coordinates
 from .masks import dense_overlaps, read_dense, stray_values_error
-from .options import format_code
+from .options import ALL_FORMATS, format_code
 from .rotated import refuse_crossing
+from .units import check_pair_angles
 
 KINDS = ("iou", "giou", "diou", "ciou")  # in the order of the kernels' codes
 Side = tuple[Shape, object, object]  # the shape, dtype and format of boxes
@@ -107,6 +108,9 @@ def box_overlaps(
     left, right = left.reshape(shapes[0]), right.reshape(shapes[1])
     if isinstance(request, OverlapRequest):
         return workspace.kernels.box_overlaps(left, right, request).reshape(result_shape)
+    is_named = first[2] is second[2] is box_format and request.format1 == request.format2  # not by a `BoundingBoxes`
+    if is_named and isinstance(left, np.ndarray) and isinstance(right, np.ndarray):  # a GPU is not waited for
+        check_pair_angles(left, right, ALL_FORMATS[request.format1])
     result = workspace.kernels.rotated_overlaps(left, right, request)
     # A quadrilateral that crosses itself fills its row or column with NaN.
     if request.quads and math.isnan(result[:, :1].sum() + result[:, :, :1].sum()):

@@ -97,16 +97,6 @@ def refuse_crossing(xp: ArrayOps[ArrayT], quads: ArrayT, name: Callable[[int], s
         raise ValueError(f"{name(row)} is a quadrilateral that crosses itself: {points}. List its corners in order.")
 
 
-def refuse_degrees(target: Rows[HostArray], box_format: object) -> None:
-    """Labels in radians stay within a turn. A model's angles need not."""
-    angles = target.columns.get("angle")
-    if box_format == "obb" and angles is not None and (wide := angles[np.isfinite(angles) & (abs(angles) > 6.3)]).size:
-        raise ValueError(
-            f"target has a box at an angle of {wide[0]:g}, but box_format='obb' takes radians, from -2π to 2π. Convert "
-            "degrees that turn clockwise to radians. For degrees that turn anticlockwise, pass box_format='cxcywhr'."
-        )
-
-
 def rotated_overlaps(
     host: HostWorkspace,
     preds: Rows[HostArray],

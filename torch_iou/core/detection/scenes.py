@@ -13,8 +13,7 @@ from ...kernels.sweep_spec import NO_PAIRS, BoxSides, Pairs, PlacedBoxes
 from ..limits import MAX_OVERLAPPING_PAIRS
 from .protocols import PROTOCOLS
 from .shape_overlaps import Overlaps, overlap_ratios
-
-_LARGEST_SHARE = 1.5  # no normalised box reaches this far
+from .units import refuse_added_pixel
 
 
 class Shapes(Protocol):
@@ -52,11 +51,8 @@ class UprightBoxes:
 
     def __init__(self, preds: Rows[HostArray], target: Rows[HostArray], protocol: str) -> None:
         rules, true = PROTOCOLS[protocol], np.array(target.columns["boxes"].T, np.float64, order="C")
-        if rules.added_pixel and (np.abs(true) < _LARGEST_SHARE).all() and (true % 1).any():
-            raise ValueError(
-                f"The target boxes look normalised, but protocol={protocol!r} adds a pixel to each width and height. "
-                "Pass boxes in pixels."
-            )
+        if rules.added_pixel:
+            refuse_added_pixel(target, protocol)
         true[2:] += rules.added_pixel
         self._preds, self._target, self._true, self._added_pixel = preds, target, true, rules.added_pixel
         self._predicted = np.ascontiguousarray(preds.columns["boxes"], np.float64)  # [N, 4]: a box is one fetch

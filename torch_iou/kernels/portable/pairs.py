@@ -16,7 +16,8 @@ def box_pairs(preds: PlacedBoxes, targets: PlacedBoxes, crowd: HostArray, least:
     """Those that overlap by `least`, which is above 0. The search stops once it has more than `most`."""
     predicted, true = coco_box(*preds.boxes), coco_box(*targets.boxes)
     found, count = [NO_PAIRS], 0
-    for pred, target in image_pairs(xp, preds.images, targets.images):
+    images: tuple[HostArray, HostArray] = preds.images, targets.images
+    for pred, target in image_pairs(xp, *images):
         near = np.flatnonzero(
             (predicted[0].take(pred) < true[2].take(target)) & (true[0].take(target) < predicted[2].take(pred))
         )
