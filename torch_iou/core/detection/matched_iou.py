@@ -27,10 +27,11 @@ from .images import BOX_KEYS
 from .inputs import holds_images, read_aligned, read_images
 from .messages import check_boxes
 from .options import BoxIoUOptions
-from .records import records
-from .rotated import record_overlaps, refuse_degrees
+from .records import as_records, kept
+from .rotated import record_overlaps
 from .scenes import crowds
 from .shape_overlaps import Overlaps, overlap_ratios
+from .units import check_angle_units
 
 
 class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
@@ -70,8 +71,11 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
             if preds.box_format <= CXCYWH and target.box_format <= CXCYWH:
                 workspace.kernels.match_boxes(counts, preds, target, self._rules(workspace, dtype))
                 return
-            sides = on_host([(workspace, records(workspace.xp, preds, target))])[0]
-            own = self._match_rotated(workspace.host, *map(without_padding, sides.values()), dtype=dtype)
+            sides = on_host([(workspace, {"preds": kept(workspace.xp, preds), "target": kept(workspace.xp, target)})])[
+                0
+            ]
+            records = (as_records([without_padding(side)])[0] for side in sides.values())
+            own = self._match_rotated(workspace.host, *records, dtype=dtype)
             batch = workspace.convert(own).reshape(*(1,) * (counts.ndim - 1), -1)
             workspace.kernels.add_counts(counts, batch, self.parts.maxed)
 
@@ -83,7 +87,7 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
                 screen_boxes(numpy_ops, counts, Boxes(side.starts, side.columns, XYWH), rules.label_limit, bool(number))
                 for number, side in enumerate(sides)
             ]
-        refuse_degrees(sides[1], self._formats[1])
+        check_angle_units(sides, self._formats)
         across_classes = rules.class_agnostic or not all("labels" in side.columns for side in sides)
         found = record_overlaps(host, sides[0], sides[1], across_classes)
         self.match_overlaps(host, counts, sides, found, sound, dtype)
