@@ -24,6 +24,7 @@ from .shape_overlaps import place_of
 _SIZE_RULE = f"A size is [height, width], each from 1 to {MAX_MASK_SIDE:,}, with at most {MAX_MASK_PIXELS:,} pixels."
 _BAD_SIZE = f"is an RLE with no size, or an impossible one. {_SIZE_RULE}"
 _NORMALISED_REACH, _SMALLEST_PHOTO = 1.5, 32  # normalised points may lie a little outside their image
+_SPILL, _SPILL_PIXELS = 1.1, 4
 _KINDS = (
     'must be an RLE, {"size": [height, width], "counts": ...}, or a list of polygons, [[x1, y1, x2, y2, ...], ...]. '
     "Dense masks go in one [N, H, W] array for each image."
@@ -43,6 +44,10 @@ class RleStrings:
 
 Listed: TypeAlias = Sequence[object] | RleStrings  # an image's RLEs and lists of polygons
 Sizes: TypeAlias = Sequence[Sequence[int] | None] | HostArray  # each image's height and width, where it is known
+
+
+class NoSizeError(ValueError):
+    """The target must state an image's size."""
 
 
 class TooLongError(ValueError):
@@ -157,7 +162,11 @@ class CocoMasks:
         if in_text:
             table = np.concatenate([image.table for image in in_text])
             self._strings = in_text[0].text, table[:, :2]
-            self._sized_rows, self._sizes = np.arange(len(table)), table[:, 2:]
+            keys = self._images, table[:, 2], table[:, 3]  # again, only a size that differs from the last is looked at
+            self._sized_rows = np.flatnonzero(
+                np.append(True, np.any([key[1:] != key[:-1] for key in keys], 0))[: len(table)]
+            )
+            self._sizes = table[self._sized_rows, 2:]
         self._check(self._sized_rows, _bad_sizes(self._sizes), _BAD_SIZE)
 
     def _sort_out(self, masks: list[Any]) -> None:
@@ -175,9 +184,9 @@ class CocoMasks:
         self._check(self._sized_rows, np.diff(starts) != 2, _BAD_SIZE)
         self._sizes = numbers.reshape(-1, 2)
 
-    def _refuse(self, row: int, fault: str) -> NoReturn:
+    def _refuse(self, row: int, fault: str, error: type[ValueError] = ValueError) -> NoReturn:
         image, place = place_of(row, self.starts)
-        raise ValueError(f"Mask {place} of {self._name(image)} {fault}")
+        raise error(f"Mask {place} of {self._name(image)} {fault}")
 
     def _check(self, rows: Integers, bad: HostArray, fault: str | Callable[[int], str]) -> None:
         if bad.any():
@@ -199,12 +208,15 @@ class CocoMasks:
             ),
         )
 
-    def read(self, sizes: Integers) -> tuple[Runs, Integers]:
-        """The masks in an order of their own, and the place of each in it."""
+    def read(self, sizes: Integers, borrowed: HostArray | bool = False) -> tuple[Runs, Integers]:
+        """The masks in an order of their own, and the place of each in it.
+
+        `borrowed` marks the images whose size is only that of the other side's masks. Their polygons must fit it.
+        """
         is_text, texts, lists = _split(self._counts, lambda kind: issubclass(kind, str | bytes))
         parts, rows = [], [self._rle_rows[is_text], self._rle_rows[~is_text], self._polygon_rows]
         if self._strings:
-            rows[0] = self._sized_rows
+            rows[0] = np.arange(len(self._images))
         if len(rows[0]):
             strings = self._strings or _as_bytes(texts)
             parts.append(self._complete(rows[0], *self._host.kernels.decode_rles(*strings), sizes))
@@ -213,13 +225,14 @@ class CocoMasks:
             counts = _numbers(lists, True, lambda index: self._refuse(rows[1][index], fault))
             parts.append(self._complete(rows[1], *runs_of_counts(*counts), sizes))
         if self._polygons:
-            parts.append(self._draw(sizes[self._images[self._polygon_rows]]))
+            images = self._images[self._polygon_rows]
+            parts.append(self._draw(sizes[images], np.broadcast_to(borrowed, len(sizes))[images]))
         places = np.empty(len(self._images), np.int64)
         places[np.concatenate(rows)] = np.arange(len(places))
         return _joined(parts), places
 
     def _complete(self, rows: Integers, runs: Runs, totals: Integers, sizes: Integers) -> Runs:
-        height, width = sizes[self._images[rows]].T
+        height, width = sizes.T.take(self._images[rows], 1)
         self._check(rows, totals < 0, "is a damaged RLE: its counts hold something that is no length of a run.")
         self._check(
             rows,
@@ -243,7 +256,7 @@ class CocoMasks:
         owners, rings = rows.repeat(np.diff(starts := _starts(lists))), list(chain.from_iterable(lists))
         return *_numbers(rings, False, lambda index: self._refuse(owners[index], _KINDS)), starts
 
-    def _draw(self, sizes: Integers) -> Runs:
+    def _draw(self, sizes: Integers, borrowed: HostArray) -> Runs:
         rows, (numbers, ring_starts, starts) = self._polygon_rows, self._rings()
         self._check(rows, np.diff(starts) == 0, "is an empty list, with no polygon.")
         owners = rows.repeat(np.diff(starts))
@@ -261,9 +274,19 @@ class CocoMasks:
         self._check(owners, ~(reach <= MAX_POLYGON_COORDINATE), limit)
         if 0 < reach.max() <= (_NORMALISED_REACH if sizes.min() >= _SMALLEST_PHOTO else 1):
             self._refuse(rows[0], f"looks normalised to 0..1, but polygons are in pixels. It {_KINDS}")
-        self._check(rows, sizes[:, 0] == 0, "is a polygon, so it needs its image's size, which no other mask gives.")
+        if (unsized := sizes[:, 0] == 0).any():
+            fault = "is a polygon, so it needs its image's size, which no other mask gives."
+            self._refuse(rows[unsized.argmax()], fault, NoSizeError)
         is_grid = (np.diff(starts) == sizes[:, 0]) & (2 * points == sizes.prod(1)) & (sizes[:, 0] > 1)
         self._check(rows, is_grid, f"has a number for each pixel. It {_KINDS}")
+        if borrowed.any():
+            extents = np.maximum.reduceat(numbers.reshape(-1, 2), ring_starts[starts[:-1]])[:, ::-1]
+            if (outside := borrowed & (extents > _SPILL * sizes + _SPILL_PIXELS).any(1)).any():
+                fault = (
+                    f"is a polygon that reaches far outside {sizes[outside.argmax()].tolist()}, the size of the "
+                    "predicted masks. Resize those to the photo's size. If they have it, the target must state it."
+                )
+                self._refuse(rows[outside.argmax()], fault, NoSizeError)
 
         corners = fine(numbers).reshape(-1, 2)
         columns = columns_before(corners[:, 0], sizes[:, 1].repeat(points))
@@ -278,11 +301,13 @@ class CocoMasks:
         return self._host.kernels.draw_polygons(corners, ring_starts, starts, sizes, int(flips.sum()))
 
 
-def read_image(host: HostWorkspace, masks: Listed, size: Integers, name: Callable[[int], str]) -> tuple[Runs, Integers]:
+def read_image(
+    host: HostWorkspace, masks: Listed, size: Integers, name: Callable[[int], str], borrowed: bool = False
+) -> tuple[Runs, Integers]:
     """`size` is [1, 2]. If it is 0, that of the RLEs is written there."""
     side = CocoMasks(host, [masks], name)
     side.share_sizes(size)
-    return side.read(size)
+    return side.read(size, borrowed)
 
 
 def _as_bytes(texts: list[Any]) -> tuple[HostArray, Integers]:

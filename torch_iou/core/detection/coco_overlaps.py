@@ -44,14 +44,15 @@ def coco_overlaps(
     known = known_sizes(sizes, len(target), partial(name, "target"))
 
     def whole(first: int, last: int) -> tuple[list[Runs], list[Integers], list[PlacedBoxes]]:
-        own_name, own_sizes = from_image(name, first), known[first:last]
+        own_name, own_sizes = from_image(name, first), known[first:last].copy()
         sides = [
             CocoMasks(host, images[first:last], partial(own_name, side))
             for side, images in (("preds", preds), ("target", target))
         ]
-        for side in sides[::-1]:
-            side.share_sizes(own_sizes)
-        runs, places = map(list, zip(*(side.read(own_sizes) for side in sides), strict=True))
+        sides[1].share_sizes(own_sizes)
+        borrowed = own_sizes[:, 0] == 0
+        sides[0].share_sizes(own_sizes)
+        runs, places = map(list, zip(sides[0].read(own_sizes), sides[1].read(own_sizes, borrowed), strict=True))
         return runs, places, [_extents(*each) for each in zip(runs, places, sides, strict=True)]
 
     def block(first: int, last: int, own_labels: Labels | None) -> Overlaps:

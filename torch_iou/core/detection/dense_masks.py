@@ -23,6 +23,8 @@ def check_dense(shape: Shape, dtype: object, name: str) -> Shape:
 
 
 def read_dense(workspace: Workspace[ArrayT], given: object, name: str) -> ArrayT:
+    if hasattr(given, "orig_shape"):
+        raise ValueError(f"{name} is one of Ultralytics' objects. Pass its tensor of masks: result.masks.data.")
     masks = workspace.convert(given)
     return masks.reshape(check_dense(masks.shape, masks.dtype, name))
 
@@ -43,6 +45,6 @@ def stray_values_error(name: str, threshold: float | None, advice: str) -> Value
     if threshold is not None:
         return ValueError(f"{name} holds NaN. Check whether the model has diverged.")
     return ValueError(
-        f"{name} holds floats other than 0 and 1, or several integers besides 0. {advice} Cut soft integers first, "
-        "as in masks > 127. A map of instances needs a mask for each: ids[:, None, None] == map."
+        f"{name} holds floats other than 0 and 1, or several integers besides 0. {advice} If 255 marks padding "
+        "or void, pass masks == 1. A map of instances needs a mask for each: map == ids[:, None, None]."
     )

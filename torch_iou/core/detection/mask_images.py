@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,10 @@ def as_mask_image(workspace: Workspace[ArrayT], value: Any, name: str) -> Image:
         if len(value) == 1 and "image_id" in value:  # torchvision's wrapped COCO, for an image with no object
             return {"masks": ()}
         image = as_image(value, name)
-        return {**image, "masks": image["mask_labels"]} if "masks" not in image and "mask_labels" in image else image
+        masks = image.get("masks", image.get("mask_labels"))
+        if isinstance(masks, list | tuple) and masks and _are_dense(masks):
+            masks = workspace.join([mask[None] for mask in masks])
+        return image if masks is image.get("masks") else {**image, "masks": masks}
     if hasattr(value, "orig_shape") and getattr(value, "boxes", None) is not None:  # Ultralytics' Results
         labels, scores, size = value.boxes.cls, value.boxes.conf, tuple(value.orig_shape)
         masks = None if value.masks is None else _out_of_letterbox(workspace, value.masks.data, size)
@@ -31,6 +34,12 @@ def as_mask_image(workspace: Workspace[ArrayT], value: Any, name: str) -> Image:
     if hasattr(value, "mask") and hasattr(value, "class_id"):  # supervision
         return {"masks": value.mask if len(value) else (), "labels": value.class_id, "scores": value.confidence}
     raise ValueError(f"{name} must be a dict with 'masks' and 'labels', not a {type(value).__name__}.")
+
+
+def _are_dense(masks: Sequence[Any]) -> bool:
+    """[H, W] arrays of one size, as albumentations and SAM list them. [K, 2] could be points."""
+    shape = getattr(masks[0], "shape", ())
+    return len(shape) == 2 and shape[1] != 2 and all(getattr(mask, "shape", None) == shape for mask in masks)
 
 
 def _from_segments(workspace: Workspace[ArrayT], image: Mapping[str, Any], name: str) -> Image:
@@ -45,6 +54,12 @@ def _from_segments(workspace: Workspace[ArrayT], image: Mapping[str, Any], name:
         raise ValueError(f"Each of {name}['segments_info'] must be a dict with 'id', 'label_id' and 'score'.")
     masks, scores = workspace.convert(given), [segment.get("score") for segment in segments]
     if masks.ndim == 2:
+        # Segments that compete for each pixel are numbered from 1. Those from 0 were painted one over another.
+        if len(segments) > 1 and segments[0]["id"] == 0 and None not in scores:
+            raise ValueError(
+                f"{name}['segmentation'] is a map of ids, in which each instance has cut those before it. Pass "
+                "return_binary_maps=True to post_process_instance_segmentation, or give 'masks', 'labels' and 'scores'."
+            )
         masks = masks == workspace.convert([segment["id"] for segment in segments]).reshape(-1, 1, 1)
     labels = [segment["label_id"] for segment in segments]
     return {"masks": masks, "labels": labels, "scores": None if None in scores else scores}

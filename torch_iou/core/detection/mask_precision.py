@@ -28,8 +28,9 @@ _WANTED: dict[str, Wanted] = {
     "target": {"labels": None, "iscrowd": 0, "area": math.nan},
 }
 _ADVICE = {
-    "preds": "Pass threshold=0.5 for probabilities, as Mask R-CNN gives, or threshold=0 for logits.",
-    "target": "Resize targets by nearest neighbours, or cut them first.",
+    "preds": "Pass threshold=0.5 for probabilities, as Mask R-CNN gives, or threshold=0 for logits. Cut soft "
+    "integers first: masks > 127.",
+    "target": "Resize targets by nearest neighbours, or cut soft ones first.",
 }
 
 

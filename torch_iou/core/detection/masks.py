@@ -69,7 +69,7 @@ def _image_overlaps(
     workspace: Workspace[ArrayT], given: tuple[object, object], threshold: float | None, size: Integers, name: Namer
 ) -> tuple[ArrayT, ArrayT, Integers, Integers, ArrayT]:
     """The fields of `Overlaps`. `size` is [1, 2]. It is for polygons: dense masks say their own."""
-    listed: dict[str, Listed] = {}
+    listed: dict[str, Sequence[object]] = {}
     dense: dict[str, ArrayT] = {}
     for side, masks in zip(("preds", "target"), given, strict=True):
         if isinstance(masks, list | tuple):
@@ -77,10 +77,10 @@ def _image_overlaps(
         else:
             dense[side] = read_dense(workspace, masks, f"The masks of {name(side, 0)}")
     shapes = [list(masks.shape[1:]) for masks in dense.values() if len(masks)]
+    is_unsized = not size.any() and not any(is_rle_type(type(mask)) for masks in listed.values() for mask in masks)
     if not shapes:
         spare = [masks.shape[1:] for masks in dense.values() if all(masks.shape[1:])]
-        has_rle = any(is_rle_type(type(mask)) for masks in listed.values() for mask in masks)
-        if spare and not size.any() and not has_rle:
+        if spare and is_unsized:
             size = np.array(spare[:1])
         sides = [listed.get("preds", ())], [listed.get("target", ())]
         found, put = coco_overlaps(workspace.host, *sides, sizes=size, name=name), workspace.convert
@@ -101,7 +101,8 @@ def _image_overlaps(
         threshold = round_like(threshold, dtype)
     check_pair_count(math.prod(map(len, listed.values())) * math.prod(map(len, dense.values())))
     for side, masks in listed.items():
-        runs, places = read_image(workspace.host, masks, np.array(shapes[:1]), partial(name, side))
+        borrowed = is_unsized and side == "target"
+        runs, places = read_image(workspace.host, masks, np.array(shapes[:1]), partial(name, side), borrowed)
         dense[side] = workspace.convert(workspace.host.kernels.paint_runs(runs, places, *shapes[0]))
     pred_areas, target_areas, shared = dense_overlaps(workspace, dense["preds"], dense["target"], threshold, False)
     left, right = np.indices(tuple(shared.shape)).reshape(2, -1)

@@ -154,6 +154,6 @@ def pairwise_mask_iou(workspace: Workspace[ArrayT], given1: object, given2: obje
         if "int" in dtype and not getattr(masks, "is_cpu", True):  # only floats wait for a GPU
             ratios = workspace.xp.where(stray if side or aligned else stray[:, None], math.nan, ratios)
         elif stray.any():
-            advice = f"Cut floats first: {name} > 0.5 for probabilities, or {name} > 0 for logits."
+            advice = f"Cut soft masks first: {name} > 0.5 for probabilities, > 0 for logits, or > 127 for 0 to 255."
             raise stray_values_error(f"{name}[{stray.tolist().index(True)}]", None, advice)
     return ratios

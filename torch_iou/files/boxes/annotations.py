@@ -114,7 +114,11 @@ def beyond(table: Column, limit: float) -> Flags:
 
 def rotated_cause(side: str | None = None, as_they_are: bool = True) -> str:
     layout = f" or {option(f'{side}_format', 'polygon')}" if side else ""
-    own = f"To score its own area, pass {option('iou_type', 'obb')}. " if as_they_are else ""
+    own = (
+        f"To score its own area, pass {option('iou_type', 'obb')}, or {option('iou_type', 'segm')} for masks. "
+        if as_they_are
+        else ""
+    )
     return (
         f"the shape is a rotated box or a quadrilateral. {own}To score the upright box around each, which can overlap "
         f"far more than the shape does, pass {option('iou_type', 'bbox')}{layout}"

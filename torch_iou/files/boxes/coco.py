@@ -12,6 +12,7 @@ import numpy as np
 
 from ...core.backends import BackendName
 from ...core.limits import MAX_JSON_BYTES
+from ...core.workspace import array_workspace
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..options import option
 from ..text import read_bytes, read_json, require_file
@@ -123,7 +124,9 @@ def _keep_shapes(found: Annotations, is_target: bool, iou_type: str | None, firs
     if iou_type != "segm":
         found.refuse(absent & ~has_box, "it has no 'bbox'")
         unknown = ~has_box & ~has_corners
-        lacking = with_boxes(only(found.rows, unknown), image_namer(found.images, found.source))
+        lacking = with_boxes(
+            array_workspace("numpy"), only(found.rows, unknown), image_namer(found.images, found.source)
+        )
         boxes[unknown] = lacking.columns["boxes"]
         del columns["masks"]
         return

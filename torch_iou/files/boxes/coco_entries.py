@@ -165,15 +165,13 @@ def scanned_results(host: HostWorkspace, path: Path, kind: type[Entry], iou_type
                 columns["corners"] = found.numbers(where.poly or ())
             else:
                 columns |= _rle_columns(found, msgspec.json.decode(where.segmentation, type=_Rle))
-        image_fields = [field for field in (where.image_id, where.file_name) if field is not None]
-        columns["images"], images = found.distinct(*image_fields)
-        label_fields = [field for field in (where.category_name, where.category_id) if field is not None]
-        columns["labels"], labels = found.distinct(*label_fields)
+        columns["images"], images = found.distinct_pairs(where.image_id, where.file_name)
+        columns["labels"], labels = found.distinct_pairs(where.category_id, where.category_name)
     except ValueError:
         return None
     if columns["boxes"].shape[1] != 4 or (iou_type == "obb" and columns["corners"].shape[1] != 8):
         return None
-    return Entries(columns, images, [label[0] or label[-1] for label in labels])
+    return Entries(columns, images, [label[-1] or label[0] for label in labels])
 
 
 def scan_rles(host: HostWorkspace, columns: dict[str, Column]) -> None:

@@ -18,13 +18,15 @@ from ..photos import photo_size
 from .annotations import Annotations, Image, outline_cause
 from .class_join import join_classes
 from .image_join import find_by_name, join_images
-from .join_checks import Sample, check_box_formats, check_class_ids, check_image_key, check_shared_names
+from .join_checks import Sample, check_class_ids, check_image_key, check_shared_names
 from .layouts import TextRules
 from .metrics import Sides
 from .reading import own_classes, read_annotations, read_sizes
 from .rows import Rows, moved, relabelled
+from .shape_checks import check_box_formats, check_target_format
 from .ultralytics import RUN_JSON, Split, is_data_set, read_split, run_numbering, run_output
 from .units import in_pixels
+from .workspaces import for_samples
 
 _SHAPES = {"segm": "the masks", "obb": "the rotated boxes"}
 
@@ -106,10 +108,11 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     classes = join_classes(preds, true, offset)
     own_positions = np.arange(len(true.images))
     preds, true = in_pixels(preds, images.of_preds, sized, true), in_pixels(true, own_positions, sized, preds)
-    sample = Sample.of(preds, true, images)
+    sample = Sample.of(for_samples(options.backend), preds, true, images)
     if not options.image_key:
         check_image_key(sample, images)
     check_box_formats(sample)
+    check_target_format(true, sized)
     if options.classes and not options.pred_classes and options.pred_class_offset is None:
         check_shared_names(sample, classes)
     check_class_ids(sample, classes, offset, stated=options.pred_class_offset is not None)
@@ -118,7 +121,7 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
     notes = [
         f"Target: {true.source}, read as {true.format}. Predictions: {preds.source}, read as {preds.format}.",
         f"Images are joined by {images.key}, and classes by {classes.key}{shift}.",
-        *([f"Overlaps are those of {_SHAPES[options.iou_type]}."] if options.iou_type in _SHAPES else []),
+        *_shape_notes(options.iou_type, true.outlined),
         *(images.notes + true.notes + preds.notes + classes.notes),
         *(note for listed in (target.classes, options.pred_classes) if listed for note in listed.notes),
         *notes,
@@ -141,6 +144,13 @@ def read_data_set(source: Path | list[str], target: Target, options: FileOptions
         options.iou_type or "bbox",
         (preds.source, true.source),
     )
+
+
+def _shape_notes(iou_type: str | None, outlined: bool) -> list[str]:
+    if iou_type in _SHAPES:
+        return [f"Overlaps are those of {_SHAPES[iou_type]}."]
+    advice = f"For masks, pass {option('iou_type', 'segm')}."
+    return [f"Overlaps are those of the upright boxes around the outlines. {advice}"] if outlined else []
 
 
 def _paths(side: Annotations) -> list[str | None]:

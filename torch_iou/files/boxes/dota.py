@@ -24,7 +24,9 @@ _CLASS_ROW = "a row is an image's name, a score and eight numbers"
 
 def is_dota(files: Sequence[Entry], side: str) -> bool:
     """No other layout has such names, or starts so. Every row is then held to it."""
-    if side == "pred" and _is_by_class(files):
+    if _is_by_class(files):
+        if side == "target":
+            raise ValueError(f"{files[0].path} is named as DOTA's predictions are. Are the two sides swapped?")
         return True
     first = next(filter(None, (read_bytes(entry.path).strip() for entry in files)), b"")
     return bool(_IMAGE_START.match(first))
@@ -36,7 +38,7 @@ def _is_by_class(files: Sequence[Entry]) -> bool:
 
 
 def read_dota(source: str, files: Sequence[Entry], rules: TextRules) -> Annotations:
-    by_class = rules.side == "pred" and _is_by_class(files)
+    by_class = _is_by_class(files)
     names, parts = Numbering[str](), []
     for position, (_, path) in enumerate(files):
         own = _class_file(path, names) if by_class else _image_file(path, names)

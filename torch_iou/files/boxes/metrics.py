@@ -11,6 +11,7 @@ import numpy as np
 from ...core.backends import BackendName
 from ...core.checks import as_list
 from ...core.detection import BoxIoUOptions, BoxIoUScorer, BoxMAPOptions, BoxMAPScorer
+from ...core.detection.coco_masks import NoSizeError
 from ...core.detection.coco_overlaps import coco_overlaps
 from ...core.detection.diagnosis import diagnose
 from ...core.detection.protocols import PROTOCOLS
@@ -25,6 +26,7 @@ from ...core.workspace import HostWorkspace, array_workspace
 from ...kernels import box_spec, numpy_ops
 from ...kernels.arrays import Floats, HostArray, Integers, starts_of
 from ...kernels.box_spec import Boxes, MatchRules
+from ..options import option
 from .annotations import Image
 from .outlines import image_namer, masks_by_image
 from .rows import Column, Rows, grouped, in_blocks
@@ -131,7 +133,10 @@ def _overlaps(workspace: HostWorkspace, data: Sides, across_classes: bool) -> Ov
     labels = None if across_classes else (data.preds.columns["labels"], data.target.columns["labels"])
     sizes = np.array([image.size or (0, 0) for image in data.images]).reshape(-1, 2)[:, ::-1]
     sides = masks_by_image(data.preds), masks_by_image(data.target)
-    return coco_overlaps(workspace, *sides, sizes=sizes, labels=labels, name=name)
+    try:
+        return coco_overlaps(workspace, *sides, sizes=sizes, labels=labels, name=name)
+    except NoSizeError as error:
+        raise ValueError(f"{error} Pass {option('images')} or {option('image_sizes')}.") from None
 
 
 def diagnosed(data: Sides, scoring: Scoring, loaded: bool) -> BoxDiagnosis:

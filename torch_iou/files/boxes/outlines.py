@@ -12,7 +12,7 @@ import numpy as np
 
 from ...core.detection.coco_masks import Listed, RleStrings, parsed_masks
 from ...core.detection.mask_outlines import mask_boxes
-from ...core.workspace import array_workspace
+from ...core.workspace import HostWorkspace, array_workspace
 from ...kernels import numpy_ops
 from ...kernels.arrays import Floats, Integers, starts_of
 from ...kernels.rotated import crosses_itself
@@ -70,13 +70,13 @@ def image_namer(images: Sequence[Image], source: str) -> Callable[[int], str]:
     return lambda image: f"the image {images[image].name} in {source}"
 
 
-def with_boxes(side: Rows, name: Callable[[int], str]) -> Rows:
+def with_boxes(host: HostWorkspace, side: Rows, name: Callable[[int], str]) -> Rows:
     """A mask that came with no box has one of zeros. Give it the box around it."""
     if "masks" not in side.columns or (known := has_numbers(side.columns["boxes"])).all():
         return side
     parts = [
         mask_boxes(
-            array_workspace("numpy"),
+            host,
             masks_by_image(between(side, first, first + _IMAGES_AT_ONCE)),
             lambda image, first=first: name(first + image),  # type: ignore[misc]
         )
@@ -89,7 +89,11 @@ def with_boxes(side: Rows, name: Callable[[int], str]) -> Rows:
 
 def shown_columns(image: Rows) -> dict[str, Column]:
     """One image's columns as users get them. Its masks have been checked."""
-    columns = {key: values for key, values in with_boxes(image, str).columns.items() if key != "lines"}
+    columns = {
+        key: values
+        for key, values in with_boxes(array_workspace("numpy"), image, str).columns.items()
+        if key != "lines"
+    }
     columns |= {key: columns[key].view(bool) for key in ("iscrowd", "difficult") if key in columns}
     if "text" in columns:
         rles = zip(columns.pop("text"), columns["masks"].tolist(), strict=True)

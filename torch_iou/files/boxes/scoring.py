@@ -27,13 +27,15 @@ from ..workers import alongside
 from .data_set import DataSet, FileOptions, Target, read_data_set, read_target
 from .metrics import Scoring, load_kernels, score, score_shapes
 from .report import BoxFilesReport
+from .shape_checks import check_masks_in_boxes
 from .ultralytics import run_output
-from .workspaces import has_numba
+from .workspaces import for_samples, has_numba
 
 # Predictions of this size take about as long to read as Numba takes to load, so the two are done at once. Larger ones
 # gain little by that, and would be in memory twice.
 _BYTES_TO_READ_ALONGSIDE = range(16 << 20, 128 << 20)
 _FILES_TO_READ_ALONGSIDE = range(2000, 12_000)
+_SUSPICIOUS_IOU = 0.25
 
 
 def score_box_models(
@@ -151,6 +153,8 @@ def _report(data: DataSet, listed: int, scoring: Scoring, loaded: bool) -> BoxFi
         scores = score(data.preds, data.target, data.class_names, scoring, not data.normalized, loaded)
     else:
         scores = score_shapes(data.sides, scoring, not data.normalized, loaded)
+    if data.iou_type == "segm" and scores.iou.mean_iou < _SUSPICIOUS_IOU:
+        check_masks_in_boxes(for_samples(scoring.backend), data.sides)
     curves, remarks = scores.average_precision, [f"Scored {counted(len(data.images), 'image')}.", *data.notes]
     if difficult := int(np.sum(data.target.columns.get("difficult", 0))):
         marked = f"{counted(difficult, 'object')} marked difficult"

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -34,16 +34,22 @@ class Scanned(NamedTuple, Generic[EntryT]):
     def numbers(self, columns: Sequence[float]) -> Floats:
         return self.cells.take(list(map(int, columns)), 1)
 
-    def distinct(self, *fields: object) -> tuple[Column, list[tuple[float | str, ...]]]:
-        """Each entry's position among the distinct values of some fields of `where`, and those values."""
-        columns = [int(str(field)) for field in fields]
-        table, keys = self.numbers(columns), Numbering[tuple[float | str, ...]]()
-        firsts = np.flatnonzero(np.append(True, (table[1:] != table[:-1]).any(1)))  # of the runs of equal entries
-        values = [
-            self._strings(firsts, column) if isinstance(field, str) else self.cells[firsts, column].tolist()
-            for field, column in zip(fields, columns, strict=True)
-        ]
-        return keys.of(list(zip(*values, strict=True))).repeat(np.diff(firsts, append=len(table))), list(keys)
+    def distinct(self, field: float | str) -> tuple[Column, Sequence[float | str]]:
+        """Each entry's position among the distinct values of a field of `where`, and those in order of arrival."""
+        values = self.cells[:, int(field)]
+        runs = np.flatnonzero(np.append(True, values[1:] != values[:-1]))  # of equal entries
+        keys = Numbering[float | str]()
+        positions = keys.of(self._strings(runs, int(field)) if isinstance(field, str) else values[runs].tolist())
+        return positions.repeat(np.diff(runs, append=len(values))), list(keys)
+
+    def distinct_pairs(self, first: float | str, second: float | str | None) -> tuple[Column, list[tuple[Any, ...]]]:
+        """The same for two fields together, or for one if the other is absent."""
+        positions, keys = self.distinct(first)
+        if second is None:
+            return positions, [(key,) for key in keys]
+        other_positions, others = self.distinct(second)
+        codes, positions = np.unique(positions * np.int64(len(others)) + other_positions, return_inverse=True)
+        return positions, [(keys[code // len(others)], others[code % len(others)]) for code in codes.tolist()]
 
     def _strings(self, rows: Column, column: int) -> list[str]:
         text, spans = self.text.data, self.cells[rows, column : column + 2].astype(np.int64)

@@ -20,6 +20,10 @@ def has_numba() -> bool:
     return "numba" in sys.modules
 
 
+def for_samples(backend: BackendName) -> HostWorkspace:
+    return array_workspace("numpy" if backend == "auto" and not has_numba() else backend)
+
+
 def for_reading(backend: BackendName, size: int, of_masks: bool) -> HostWorkspace | None:
     """The kernels to scan so many bytes of JSON, or None if a parser is as good."""
     least = _BYTES_ONCE_LOADED if has_numba() else _MASK_BYTES if of_masks else _BOX_BYTES
