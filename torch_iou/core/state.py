@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels import numpy_ops
 from ..kernels.arrays import ArrayT, HostArray, Rows
-from ..kernels.portable.merging import add_counts, fold_copies
+from ..kernels.portable.merging import add_counts, as_increase, first_copy, fold_copies
 from .parts import Parts, Snapshot, without_padding
 from .workspace import HostWorkspace, Workspace
 
@@ -44,8 +44,8 @@ class State:
         if not self._parts.size:
             self.append(workspace, batch)
         elif workspace.shortcuts is None:
-            counts, own = counts if counts.ndim == 1 else counts[0], fold_copies(workspace.xp, own, maxed)
-            own[:maxed] = workspace.xp.maximum(own[:maxed] - counts[:maxed], 0)  # the rise of each maximum
+            counts = first_copy(counts)
+            own = as_increase(workspace.xp, counts, fold_copies(workspace.xp, own, maxed), maxed)
             steps = counts.__iadd__, self._batches.append
             list(map(operator.call, steps, (own, (workspace, batch))))  # type: ignore[arg-type]  # no Python between
         else:

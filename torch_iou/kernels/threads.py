@@ -1,4 +1,7 @@
-"""A thread pool for kernels that release the GIL. OpenMP would abort in a forked `DataLoader` worker."""
+"""A thread pool for kernels that release the GIL.
+
+OpenMP would abort in a forked `DataLoader` worker, and the futures of `ThreadPoolExecutor` cost as much as a small job.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
 
 _PARTS_PER_THREAD = 4  # a thread that wakes late then delays nobody
 _this_thread = threading.local()
@@ -30,12 +33,21 @@ def thread_limit() -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "torch_iou", initializer=work_alone)
+def _helper(number: int) -> SimpleQueue[Callable[[], None]]:
+    """Start a thread, and return where it takes its tasks from."""
+    tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        work_alone()
+        while True:
+            tasks.get()()
+
+    threading.Thread(target=serve, name=f"torch_iou_{number}", daemon=True).start()
+    return tasks
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_helper.cache_clear)  # a child has none of its parent's threads
 
 
 def share_out(work: Callable[[int, int, int], object], count: int, threads: int) -> None:
@@ -44,17 +56,26 @@ def share_out(work: Callable[[int, int, int], object], count: int, threads: int)
         work(0, 0, count)
         return
     step = max(1, -(-count // (threads * _PARTS_PER_THREAD)))
-    starts = iter(range(0, count, step))
+    starts, errors = iter(range(0, count, step)), list[BaseException]()
+    busy = [threading.Lock() for _ in range(threads)]
 
     def drain(thread: int) -> None:
-        for start in starts:
-            work(thread, start, min(start + step, count))
+        if busy[thread].acquire(blocking=False):  # if not, the job was done before this thread woke
+            try:
+                for start in starts:
+                    work(thread, start, min(start + step, count))
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                busy[thread].release()
 
-    helpers = [_pool().submit(drain, thread) for thread in range(1, threads)]
     try:
-        drain(0)
+        for thread in range(1, threads):
+            _helper(thread).put(partial(drain, thread))
+        for start in starts:
+            work(0, start, min(start + step, count))
     finally:
-        helpers = [helper for helper in helpers if not helper.cancel()]
-        wait(helpers)
-    for helper in helpers:
-        helper.result()
+        for lock in busy:
+            lock.acquire()
+    if errors:
+        raise errors[0]

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from ..core import storage
 from ..core.atomic import PathLike
@@ -118,26 +119,27 @@ class Metric(nn.Module, Generic[InputT, ReportT]):
         return super().__format__(spec) + import_advice(self._options_type.metric, calling_module())
 
     def _feed(self, scored: bool, *batch: object) -> Tensor | None:
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             shape = self._scorer.headline_shape if scored else None
             return tracing.feed(self._handle, shape, batch, self._scorer.image_keys)
         if self._repeats is not None:
             return self._feed_without(self._repeats, scored, batch)
-        device = batch_device(batch[0], batch[1]) or self._device
+        scorer, state, last_device = self._scorer, self._state, self._device
+        device = batch_device(batch[0], batch[1]) or last_device
         workspace, score = workspace_for(self.backend, device), None
         if scored:
-            score = _as_tensor(self._add_and_score(self._state, workspace, batch), device)
-        elif not self._scorer.parts.appended:
-            self._scorer.add(workspace, self._state.counts(workspace), *batch)
-        elif self._scorer.parts.size:
-            own = workspace.new_counts(self._scorer.parts.size, lasting=False, copies=1)
-            self._state.commit(workspace, own, self._add(workspace, own, batch))
-        elif rows := self._add(workspace, self._state.counts(workspace), batch):
-            self._state.append(workspace, rows)
-        if device is not self._device and device != self._device:
+            score = _as_tensor(self._add_and_score(state, workspace, batch), device)
+        elif not scorer.parts.appended:
+            scorer.add(workspace, state.counts(workspace), *batch)
+        elif scorer.parts.size:
+            own = workspace.new_counts(scorer.parts.size, lasting=False, copies=1)
+            state.commit(workspace, own, self._add(workspace, own, batch))
+        elif rows := self._add(workspace, state.counts(workspace), batch):
+            state.append(workspace, rows)
+        if device is not last_device and device != last_device:
             self._device = device
-        if self._scorer.last_mark not in self._marks:
-            self._marks.add(self._scorer.mark(*batch))
+        if scorer.last_mark not in self._marks:
+            self._marks.add(scorer.mark(*batch))
         return score
 
     def _add(

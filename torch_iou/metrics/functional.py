@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
 
 from ..core.backends import BackendName
 from ..core.detection import pairwise
@@ -133,11 +135,11 @@ def _as_given(result: Tensor | HostArray, gives_tensor: bool, device: torch.devi
 def _is_traced() -> bool:
     """Whether a compiler, a tracer or a transform such as `vmap` is watching. None can see into our kernels."""
     return (
-        torch.compiler.is_dynamo_compiling()
-        or torch._C._is_tracing()
-        or torch._C._are_functorch_transforms_active()
+        is_dynamo_compiling()
+        or _is_tracing()
+        or _are_functorch_transforms_active()
         or forward_ad._current_level >= 0
-        or torch._C._len_torch_dispatch_stack() > 0
+        or _len_torch_dispatch_stack() > 0
     )
 
 
@@ -181,7 +183,7 @@ def _as_plain_tensor(boxes: ArrayLike, device: torch.device) -> Tensor:
 
 
 def _sizes(boxes: Tensor) -> tuple[int, ...]:
-    if torch.compiler.is_compiling() or not torch._C._is_tracing():
+    if torch.compiler.is_compiling() or not _is_tracing():
         return tuple(boxes.shape)
     with warnings.catch_warnings(action="ignore"):  # the tracer's sizes are tensors, and these only serve checks
         return tuple(map(int, boxes.shape))

@@ -14,7 +14,7 @@ from ..reports import Comparison, Report
 from ..reports.base import Table
 from .entries import Entry, entries_of
 from .pairing import pair_up
-from .resampling import draws, percentile_intervals
+from .resampling import Plan, draws, percentile_intervals
 
 MOST_RESAMPLES = 100_000
 _FEW_IMAGES = 30
@@ -127,7 +127,7 @@ def _resample(
     resamples = samples.shape[2]
     for entry, own, placed, rows in zip(entries, columns, positions, samples, strict=True):
         assert entry.resampler
-        rescore = entry.resampler(placed, images, resamples, backend)
+        rescore = entry.resampler(Plan(placed, images, resamples, backend))
         for start, weights in draws(images, resamples, seed):
             rows[own, start : start + len(weights)] = rescore(weights).T
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,9 +20,16 @@ from ..reports.box_outcomes import ClassOutcomes
 from ..reports.pixel_figures import PixelFigures
 from ..workspace import array_workspace
 
+
+class Plan(NamedTuple):
+    positions: Integers  # where a report's images lie among all
+    images: int  # in all
+    resamples: int
+    backend: BackendName
+
+
 Rescore: TypeAlias = Callable[[HostArray], Floats]  # counts [R, N] give [R, 1 + C]: the headline, then the classes
-# From where a report's images lie among all, how many those are, the number of resamples, and the backend.
-Resampler: TypeAlias = Callable[[Integers, int, int, BackendName], Rescore]
+Resampler: TypeAlias = Callable[[Plan], Rescore]
 
 _DRAWS_AT_ONCE = 1 << 22
 _LANES = 128  # resamples in one pass over a class's detections: their sums stay in cache
@@ -58,23 +65,15 @@ def placed(values: HostArray, positions: Integers, images: int) -> HostArray:
     return rows
 
 
-def _sums(columns: list[HostArray], positions: Integers, images: int) -> Callable[[HostArray], list[HostArray]]:
+def _sums(columns: list[HostArray], plan: Plan) -> Callable[[HostArray], list[HostArray]]:
     """Each table's sums over the drawn images. Counts of pixels stay exact in float64."""
-    table = placed(np.concatenate(columns, 1, dtype=np.float64), positions, images)
+    table = placed(np.concatenate(columns, 1, dtype=np.float64), plan.positions, plan.images)
     return lambda weights: np.split(weights.astype(np.float64) @ table, len(columns), 1)
 
 
-def pooled_pixels(
-    each: PerImageScores,
-    in_means: HostArray,
-    figure: str | None,
-    vector: str,
-    positions: Integers,
-    images: int,
-    *_: object,
-) -> Rescore:
+def pooled_pixels(each: PerImageScores, in_means: HostArray, figure: str | None, vector: str, plan: Plan) -> Rescore:
     """With no `figure`, the headline is the mean of `vector`."""
-    sums = _sums([each.right, each.support, each.predicted], positions, images)
+    sums = _sums([each.right, each.support, each.predicted], plan)
 
     def rescore(weights: HostArray) -> Floats:
         right, support, predicted = sums(weights)
@@ -86,18 +85,10 @@ def pooled_pixels(
     return rescore
 
 
-def image_means(
-    each: PerImageScores,
-    in_means: HostArray,
-    figure: str | None,
-    vector: str,
-    positions: Integers,
-    images: int,
-    *_: object,
-) -> Rescore:
+def image_means(each: PerImageScores, in_means: HostArray, figure: str | None, vector: str, plan: Plan) -> Rescore:
     kind = vector.removeprefix("class_")
     values = np.column_stack([getattr(each, f"image_{kind}"), getattr(each, kind)])
-    sums = _sums([np.nan_to_num(values), values == values], positions, images)
+    sums = _sums([np.nan_to_num(values), values == values], plan)
 
     def rescore(weights: HostArray) -> Floats:
         means: HostArray = divide(numpy_ops, *sums(weights))
@@ -108,22 +99,15 @@ def image_means(
     return rescore
 
 
-def pooled_boxes(iou: Floats, targets: Integers, classes: int, positions: Integers, images: int, *_: object) -> Rescore:
+def pooled_boxes(iou: Floats, targets: Integers, classes: int, plan: Plan) -> Rescore:
     """From each image's mean over its targets. Nothing is known by class."""
-    sums = _sums([(np.nan_to_num(iou) * targets)[:, None], targets[:, None]], positions, images)
+    sums = _sums([(np.nan_to_num(iou) * targets)[:, None], targets[:, None]], plan)
     return lambda weights: np.pad(divide(numpy_ops, *sums(weights)), ((0, 0), (0, classes)), constant_values=np.nan)
 
 
-def average_precision(
-    report: BoxMAPReport,
-    in_means: HostArray,
-    vector: str,
-    positions: Integers,
-    images: int,
-    resamples: int,
-    backend: BackendName,
-) -> Rescore:
+def average_precision(report: BoxMAPReport, in_means: HostArray, vector: str, plan: Plan) -> Rescore:
     """An image's matching does not depend on the others, so a resample only weighs the outcomes anew."""
+    positions, _, resamples, backend = plan
     thresholds = np.array(report.iou_thresholds)
     steps = np.flatnonzero(np.isclose(thresholds, thresholds if vector == "ap" else int(vector[2:]) / 100))
     steps = steps if vector == "ap" else steps[:1]

@@ -71,6 +71,7 @@ class _Arrangement(NamedTuple):
     broadcast: tuple[Shape, Shape] | None  # None if their batch axes are the same
     shapes: tuple[Shape, Shape]
     result_shape: Shape
+    is_plain: bool  # two [N, K] of the right dtype, as in most small calls
 
 
 @lru_cache(maxsize=1024)
@@ -86,7 +87,8 @@ def _arrange(first: Side, second: Side, aligned: bool, kind: str) -> _Arrangemen
         shapes = (math.prod(batch), *shape1[-2:]), (math.prod(batch), *shape2[-2:])
     broadcast = None if shape1[:-2] == shape2[:-2] else (batch + shape1[-2:], batch + shape2[-2:])
     is_ready = dtype_name(first[1]) == dtype_name(second[1]) == dtype
-    return _Arrangement(request, None if is_ready else dtype, broadcast, shapes, result)
+    is_plain = is_ready and not aligned and len(first[0]) == len(second[0]) == 2
+    return _Arrangement(request, None if is_ready else dtype, broadcast, shapes, result, is_plain)
 
 
 def box_overlaps(
@@ -95,7 +97,9 @@ def box_overlaps(
     boxes1, boxes2 = workspace.convert(given1), workspace.convert(given2)
     first = boxes1.shape, boxes1.dtype, getattr(given1, "format", box_format)
     second = boxes2.shape, boxes2.dtype, getattr(given2, "format", box_format)
-    request, dtype, broadcast, shapes, result_shape = _arrange(first, second, aligned, kind)
+    request, dtype, broadcast, shapes, result_shape, is_plain = _arrange(first, second, aligned, kind)
+    if is_plain and type(request) is OverlapRequest:
+        return workspace.kernels.box_overlaps(boxes1[None], boxes2[None], request)[0, ...]
     if dtype:
         xp = workspace.xp
         boxes1, boxes2 = xp.astype(xp.widen(boxes1), dtype), xp.astype(xp.widen(boxes2), dtype)

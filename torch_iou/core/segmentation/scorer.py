@@ -191,10 +191,8 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
             rows = workspace.convert(state.rows["images"].columns["counts"])
             source = self._of_images(workspace, rows, scope.startswith("groups"))
         elif "boundary" in figure:
-            source, figure = (
-                self.figures(workspace, self.parts.view(state.counts, "bands")),
-                name.replace("boundary_", ""),
-            )
+            source = self.figures(workspace, self.parts.view(state.counts, "bands"))
+            figure = name.replace("boundary_", "")
         else:
             matrix = self.parts.view(state.counts, "matrix")
             source = self._pooled(workspace, matrix)

@@ -19,10 +19,8 @@ _BYTES_PER_THREAD = 1 << 21
 def hot_channels(values: HostArray, ignored: tuple[int, ...]) -> HostArray:
     values = values.view(FLOAT16) if values.dtype.char == "e" else values
     labels, voids = np.empty((len(values), values.shape[2]), np.int16), np.array(ignored, np.float64)
-    pieces, threads = (
-        len(labels) * -(-values.shape[2] // PIECE),
-        min(thread_limit(), values.nbytes // _BYTES_PER_THREAD),
-    )
+    pieces = len(labels) * -(-values.shape[2] // PIECE)
+    threads = min(thread_limit(), values.nbytes // _BYTES_PER_THREAD)
     share_out(lambda _, first, last: _hot_channels(values, voids, labels, first, last), pieces, threads)
     return labels
 

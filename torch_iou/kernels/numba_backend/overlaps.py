@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from . import simd
 from .compiling import helper, inlined, kernel
 from .memory import element, scratch
 from .simd import LANES, load, store
+from .tiling import piece_at, piece_count
 
 _STRIP = 1024  # boxes
 _BAND = 64  # rows of the result in one piece of work
 _PAIRS_PER_THREAD = 1 << 18
+_FEW = LANES // 2
 
 
 def box_overlaps(boxes1: HostArray, boxes2: HostArray, request: OverlapRequest) -> HostArray:
@@ -26,16 +29,15 @@ def box_overlaps(boxes1: HostArray, boxes2: HostArray, request: OverlapRequest) 
     columns = 1 if aligned else boxes2.shape[1]
     result = written = np.empty((batch, rows, columns), np.float32 if float32_result else np.float64)
     cost = batch * rows * columns
-    if columns < rows and columns < LANES // 2:  # every kind is symmetric, so let the long side fill the lanes
-        boxes1, boxes2, format1, format2, rows, columns = boxes2, boxes1, format2, format1, columns, rows
+    if columns < _FEW and columns < rows:  # every kind is symmetric, so let the long side fill the lanes
+        boxes1, boxes2, format1, format2 = boxes2, boxes1, format2, format1
         written = result.transpose(0, 2, 1)
-    pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
     if cost < 2 * _PAIRS_PER_THREAD:
-        _fill(boxes1, boxes2, written, format1, format2, kind, aligned, 0, pieces)
+        _fill(boxes1, boxes2, written, format1, format2, kind, aligned, 0, sys.maxsize)
     else:
         share_out(
             lambda _, start, stop: _fill(boxes1, boxes2, written, format1, format2, kind, aligned, start, stop),
-            pieces,
+            piece_count(written.shape, _BAND, _STRIP),
             min(thread_limit(), cost // _PAIRS_PER_THREAD),
         )
     return result
@@ -94,16 +96,12 @@ def _fill(
     last: int,
 ) -> None:
     left, right = scratch(6, _STRIP, boxes1), scratch(6, _STRIP, boxes1)
-    _, rows, columns = result.shape
-    for number in range(first, last):
-        strip, band = divmod(number, (rows + _BAND - 1) // _BAND)
-        image, across = divmod(strip, (columns + _STRIP - 1) // _STRIP)
-        top, start = band * _BAND, across * _STRIP
-        stop = min(start + _STRIP, columns)
-        if band == 0 or number == first:
+    for number in range(first, min(last, piece_count(result.shape, _BAND, _STRIP))):
+        image, top, start, stop = piece_at(result.shape, _BAND, _STRIP, number)
+        if top == 0 or number == first:
             _tabulate(boxes2[image, start:stop], format2, kind, right)
         _tabulate(boxes1[image, start:stop] if aligned else boxes1[image, top : top + _BAND], format1, kind, left)
-        for index in range(min(_BAND, rows - top)):
+        for index in range(min(_BAND, result.shape[1] - top)):
             row = result[image, top + index, start:stop]
             if aligned:
                 for x in range(0, len(row), LANES):

@@ -1,4 +1,4 @@
-"""Counting pixels: rows are cut into pieces, and the pieces shared among threads."""
+"""Counting pixels: choosing a kernel for a batch, and viewing the batch as planes whose rows are cut into pieces."""
 
 from __future__ import annotations
 
@@ -14,15 +14,12 @@ from ..axes import channels_last, fold_axes, fold_images
 from ..pixel_spec import LabelTables, PredictionRule
 from ..portable.merging import all_or_nothing
 from ..portable.resizing import linear_taps, nearest_sources
-from .codes import write_piece
-from .compiling import inlined, kernel
-from .image_rows import end_piece
+from . import readers
 from .label_blocks import BLOCK
-from .memory import element, scratch
-from .runs import PIECE, count_binary, count_piece
-from .scores import blend_in, predict, predict_between, stretch
-from .sharing import count_pieces
+from .runs import PIECE
+from .sharing import ALONE_BELOW, count_pieces
 from .simd import LANES
+from .tiling import piece_count
 
 _STRETCHED_SCORES = 1 << 15  # floats in the two stretched rows of a bilinear piece
 
@@ -58,7 +55,11 @@ def count_pixels(
     if not (rule.scores or rule.resize) and mask is None and preds.flags.c_contiguous and target.flags.c_contiguous:
         cost = preds.nbytes + target.nbytes + 4 * target.size
         shape = (1, 1, -1) if outputs is None else (len(target), 1, -1) if outputs.codes is None else target.shape
-        _run(_count_labels, counts, preds.reshape(shape), target.reshape(shape), None, lookup, outputs, PIECE, cost)
+        preds, target = preds.reshape(shape), target.reshape(shape)
+        if outputs is None and cost < ALONE_BELOW:  # so small that the calls between would show
+            readers.count_labels(counts, 0, -(-target.size // PIECE), preds, target, None, lookup, None, None, PIECE)
+        else:
+            _run(readers.count_labels, counts, preds, target, None, lookup, outputs, PIECE, cost)
         return
     threshold = math.nan if rule.threshold is None else rule.threshold
     if rule.resize == "bilinear":
@@ -71,7 +72,7 @@ def count_pixels(
         cost, taps = target.size * preds.shape[1], (depths[0] if depths else None, rows, columns)
 
         def count(*arguments: Any) -> None:
-            _count_bilinear(*arguments, np.empty((2 + len(depths), preds.shape[1], width), np.float32))
+            readers.count_bilinear(*arguments, np.empty((2 + len(depths), preds.shape[1], width), np.float32))
 
         _run(count, counts, preds, target, mask, lookup, outputs, width, cost, threshold, *taps)
     elif rule.resize == "nearest":
@@ -100,11 +101,11 @@ def _count_planes(
     parts = counts, preds, target, mask, lookup, outputs, BLOCK if crossed else PIECE
     cost = preds.nbytes + target.nbytes + 4 * target.size
     if not scores:
-        _run(_count_labels, *parts, cost)
+        _run(readers.count_labels, *parts, cost)
     elif math.isnan(threshold) or mask is not None or (outputs and outputs.codes is not None):
-        _run(_count_scores, *parts, cost, threshold)
+        _run(readers.count_scores, *parts, cost, threshold)
     else:
-        _run(_count_thresholded, *parts, cost, threshold)
+        _run(readers.count_thresholded, *parts, cost, threshold)
 
 
 def _as_planes(
@@ -143,8 +144,7 @@ def _run(
     cost: int,
     *extra: Any,
 ) -> None:
-    planes, rows, columns = target.shape
-    pieces = planes * rows * -(-columns // width)
+    pieces = piece_count(target.shape, 1, width)
     images = codes = None
     if outputs is not None:
         images, codes, cost = (*outputs[:3], pieces // outputs.images), outputs.codes, cost * (not outputs.alone)
@@ -168,177 +168,22 @@ def _count_each_nearest(
         source, true = source[volume], target[index][volume]
         sources = tuple(nearest_sources(*sizes) for sizes in zip(source.shape, true.shape, strict=True))
         counted, own = None if mask is None else mask[index][volume], outputs and outputs.of_image(index)
-        _run(_count_nearest, counts, source, true, counted, lookup, own, PIECE, true.nbytes + 4 * true.size, sources)
+        _run(
+            readers.count_nearest,
+            counts,
+            source,
+            true,
+            counted,
+            lookup,
+            own,
+            PIECE,
+            true.nbytes + 4 * true.size,
+            sources,
+        )
 
 
 def _predict_image(scores: HostArray, threshold: float) -> HostArray:
     labels = np.empty(scores.shape[:-1], np.float32)
     volume = (None,) * (3 - labels.ndim)
-    _predict_volume(scores[volume], threshold, labels[volume])
+    readers.predict_volume(scores[volume], threshold, labels[volume])
     return labels
-
-
-@inlined
-def _piece(shape: tuple[int, int, int], width: int, number: int) -> tuple[int, int, int, int]:
-    """Return (plane, row, start, stop). Consecutive pieces go down a strip of the plane."""
-    _, rows, columns = shape
-    strip, row = divmod(number, rows)
-    plane, across = divmod(strip, (columns + width - 1) // width)
-    return plane, row, across * width, min(across * width + width, columns)
-
-
-@inlined
-def _take(
-    counts: HostArray,
-    labels: HostArray,
-    target: HostArray,
-    mask: HostArray | None,
-    lookup: Any,
-    images: Any,
-    codes: HostArray | None,
-    piece: Any,
-    number: int,
-    last: int,
-) -> None:
-    """Where every reader sends a piece's predicted labels."""
-    count_piece(counts, labels, target, mask, lookup, piece)
-    write_piece(codes, labels, target, mask, lookup, piece)
-    end_piece(counts, lookup[2], images, number, last)
-
-
-@kernel
-def _count_labels(
-    counts: HostArray,
-    first: int,
-    last: int,
-    preds: HostArray,
-    target: HostArray,
-    mask: HostArray | None,
-    lookup: Any,
-    images: Any,
-    codes: HostArray | None,
-    width: int,
-) -> None:
-    for number in range(first, last):
-        plane, row, start, stop = piece = _piece(target.shape, width, number)
-        _take(counts, preds[plane, row, start:stop], target, mask, lookup, images, codes, piece, number, last)
-
-
-@kernel
-def _count_scores(
-    counts: HostArray,
-    first: int,
-    last: int,
-    scores: HostArray,
-    target: HostArray,
-    mask: HostArray | None,
-    lookup: Any,
-    images: Any,
-    codes: HostArray | None,
-    width: int,
-    threshold: float,
-) -> None:
-    labels, best = scratch(1, PIECE, np.float32)[0], scratch(1, PIECE, scores)[0]
-    for number in range(first, last):
-        plane, row, start, stop = piece = _piece(target.shape, width, number)
-        predict(scores[plane, row, start:stop], threshold, labels, best)
-        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
-
-
-@kernel
-def _count_thresholded(
-    counts: HostArray,
-    first: int,
-    last: int,
-    scores: HostArray,
-    target: HostArray,
-    mask: None,
-    lookup: Any,
-    images: Any,
-    codes: None,
-    width: int,
-    threshold: float,
-) -> None:
-    labels, best = scratch(1, PIECE, np.float32)[0], scratch(1, PIECE, scores)[0]
-    for number in range(first, last):
-        plane, row, start, stop = piece = _piece(target.shape, width, number)
-        if not count_binary(
-            counts, scores[plane, row, start:stop, 0], threshold, target[plane, row, start:stop], lookup
-        ):
-            predict(scores[plane, row, start:stop], threshold, labels, best)
-            count_piece(counts, labels[: stop - start], target, None, lookup, piece)
-        end_piece(counts, lookup[2], images, number, last)
-
-
-@kernel
-def _count_bilinear(
-    counts: HostArray,
-    first: int,
-    last: int,
-    scores: HostArray,
-    target: HostArray,
-    mask: HostArray | None,
-    lookup: Any,
-    images: Any,
-    codes: HostArray | None,
-    width: int,
-    threshold: float,
-    depths: Any,
-    rows: Any,
-    columns: Any,
-    stretched: HostArray,
-) -> None:
-    """Source row y is stretched into `stretched[y % 2]`, where it serves all the rows next to it."""
-    labels = scratch(1, PIECE, np.float32)[0]
-    newest = -1  # the lowest source row stretched for this strip
-    for number in range(first, last):
-        plane, row, start, stop = piece = _piece(target.shape, width, number)
-        above, below = rows[0][row], rows[1][row]
-        before, after, weight = columns[0][start:stop], columns[1][start:stop], columns[2][start:stop]
-        for source in range(max(above, newest + 1) if row else above, below + 1):
-            if depths is None:
-                stretch(scores[plane, :, source], before, after, weight, stretched[source % 2])
-            else:
-                image, z = divmod(plane, len(depths[0]))
-                stretch(scores[image, :, depths[0][z], source], before, after, weight, stretched[source % 2])
-                stretch(scores[image, :, depths[1][z], source], before, after, weight, stretched[2])
-                blend_in(stretched[source % 2], stretched[2], depths[2][z], stop - start)
-        newest = below
-        predict_between(stretched[above % 2], stretched[below % 2], rows[2][row], threshold, labels[: stop - start])
-        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
-
-
-@kernel
-def _count_nearest(
-    counts: HostArray,
-    first: int,
-    last: int,
-    preds: HostArray,
-    target: HostArray,
-    mask: HostArray | None,
-    lookup: Any,
-    images: Any,
-    codes: HostArray | None,
-    width: int,
-    sources: Any,
-) -> None:
-    labels = scratch(1, PIECE, np.float64)[0]
-    held = (-1, -1, -1)
-    for number in range(first, last):
-        plane, row, start, stop = piece = _piece(target.shape, width, number)
-        wanted = (sources[0][plane], sources[1][row], start)
-        if wanted != held:
-            held = wanted
-            source, columns = preds[wanted[0], wanted[1]], sources[2][start:stop]
-            for x in range(stop - start):
-                labels[x] = element(source, element(columns, x))
-        _take(counts, labels[: stop - start], target, mask, lookup, images, codes, piece, number, last)
-
-
-@kernel
-def _predict_volume(scores: HostArray, threshold: float, labels: HostArray) -> None:
-    best = scratch(1, PIECE, scores)[0]
-    planes, rows, columns = labels.shape
-    for number in range(planes * rows * ((columns + PIECE - 1) // PIECE)):
-        plane, row, start, stop = _piece(labels.shape, PIECE, number)
-        predict(scores[plane, row, start:stop], threshold, labels[plane, row, start:stop], best)

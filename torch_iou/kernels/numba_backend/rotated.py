@@ -25,6 +25,7 @@ from .compiling import helper, inlined, kernel
 from .memory import count_bits, lowest_bit, scratch
 from .overlaps import box_at, repeated_box
 from .simd import LANES, load, store
+from .tiling import piece_at, piece_count
 
 _STRIP = 1024  # shapes
 _BAND = 32  # rows of the result in one piece of work
@@ -44,13 +45,12 @@ def rotated_overlaps(boxes1: HostArray, boxes2: HostArray, request: RotatedReque
     quads = request.quads or None  # Numba compiles only the branch that a None takes
     options = quads, request.aligned, rounding_noise(boxes1.itemsize), request.as_area
     if request.aligned:
-        written, rows, columns = result.reshape(batch, 1, rows), 1, rows
+        written = result.reshape(batch, 1, rows)
     elif columns < rows and columns < LANES // 2:  # let the long side fill the lanes
-        sides, rows, columns = sides[2:] + sides[:2], columns, rows
-        written = np.empty((batch, rows, columns), result.dtype)
+        sides, written = sides[2:] + sides[:2], np.empty((batch, columns, rows), result.dtype)
     else:
         written = result
-    pieces = batch * -(-rows // _BAND) * -(-columns // _STRIP)
+    pieces = piece_count(written.shape, _BAND, _STRIP)
     threads = 1 if result.size < 2 * _PAIRS_PER_THREAD else min(thread_limit(), result.size // _PAIRS_PER_THREAD)
     share_out(lambda _, start, stop: _fill(*sides, written, *options, start, stop), pieces, threads)
     if not request.aligned and written is not result:
@@ -115,20 +115,16 @@ def _fill(
     left, right = scratch(_ROWS, 1040, boxes1), scratch(_ROWS, 1040, boxes1)
     picked, repeated = scratch(_ROWS, 1040, boxes1), scratch(_ROWS, LANES, boxes1)
     values, near = scratch(1, _STRIP, result)[0], scratch(1, 1040, np.int32)[0]
-    _, rows, columns = result.shape
     for number in range(first, last):
-        strip, band = divmod(number, (rows + _BAND - 1) // _BAND)
-        image, across = divmod(strip, (columns + _STRIP - 1) // _STRIP)
-        top, start = band * _BAND, across * _STRIP
-        stop = min(start + _STRIP, columns)
-        if band == 0 or number == first:
+        image, top, start, stop = piece_at(result.shape, _BAND, _STRIP, number)
+        if top == 0 or number == first:
             _tabulate(boxes2[image, start:stop], format2, right, quads)
         own = boxes1[image, start:stop] if aligned else boxes1[image, top : top + _BAND]
         _tabulate(own, format1, left, quads)
         if aligned:
             _compare(left, aligned, right, result[image, 0, start:stop], quads, noise, as_area)
             continue
-        for index in range(min(_BAND, rows - top)):
+        for index in range(min(_BAND, result.shape[1] - top)):
             row, lanes = result[image, top + index, start:stop], load(left, (0, 0))
             for column in range(_ROWS):
                 store(repeated, (column, 0), simd.like(lanes, left[column, index]))

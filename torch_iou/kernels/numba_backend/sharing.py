@@ -14,6 +14,7 @@ from ..portable import merging
 from ..threads import share_out, thread_limit
 
 _BYTES_PER_THREAD = 1 << 21  # less work than this does not repay waking a thread
+ALONE_BELOW = 2 * _BYTES_PER_THREAD
 
 
 add_counts = partial(merging.add_counts, numpy_ops)
@@ -21,9 +22,7 @@ add_counts = partial(merging.add_counts, numpy_ops)
 
 def count_pieces(count: Callable[..., None], counts: HostArray, pieces: int, cost: int, *arguments: object) -> None:
     """Call `count(counts, first, stop, *arguments)` on all of `range(pieces)`, which is like reading `cost` bytes."""
-    threads = (
-        1 if cost < 2 * _BYTES_PER_THREAD else min(thread_limit(), cost // max(_BYTES_PER_THREAD, 4 * counts.nbytes))
-    )
+    threads = 1 if cost < ALONE_BELOW else min(thread_limit(), cost // max(_BYTES_PER_THREAD, 4 * counts.nbytes))
     if threads <= 1:
         count(counts, 0, pieces, *arguments)
         return

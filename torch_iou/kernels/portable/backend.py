@@ -18,17 +18,13 @@ from .one_hot import hot_channels
 from .resampling import resampled_ap
 
 
-def _first_copy(counts: ArrayT) -> ArrayT:
-    return counts if counts.ndim == 1 else counts[0]
-
-
 class PortableKernels(Generic[ArrayT]):
     def __init__(self, xp: ArrayOps[ArrayT]) -> None:
         self._xp: ArrayOps[ArrayT] = xp
 
     @contextmanager
     def _writing(self, counts: ArrayT) -> Iterator[ArrayT]:
-        with numpy_ops.quietly(), merging.all_or_nothing(self._xp, _first_copy(counts)) as batch:
+        with numpy_ops.quietly(), merging.all_or_nothing(self._xp, merging.first_copy(counts)) as batch:
             yield batch
 
     def count_pixels(
@@ -85,7 +81,7 @@ class PortableKernels(Generic[ArrayT]):
             matching.match_aligned(self._xp, batch, preds, target, formats, rules)
 
     def add_counts(self, counts: ArrayT, batch: ArrayT, maxed: int) -> None:
-        merging.add_counts(self._xp, _first_copy(counts), merging.fold_copies(self._xp, batch, maxed), maxed)
+        merging.add_counts(self._xp, merging.first_copy(counts), merging.fold_copies(self._xp, batch, maxed), maxed)
 
 
 class _NumpyKernels(PortableKernels[HostArray]):

@@ -11,8 +11,17 @@ from ..bad_values import EXTREMES
 
 
 def add_counts(xp: ArrayOps[ArrayT], counts: ArrayT, batch: ArrayT, maxed: int) -> None:
-    batch[:maxed] = xp.maximum(batch[:maxed] - counts[:maxed], 0)  # the rise of each maximum
-    counts += batch
+    counts += as_increase(xp, counts, batch, maxed)
+
+
+def as_increase(xp: ArrayOps[ArrayT], counts: ArrayT, batch: ArrayT, maxed: int) -> ArrayT:
+    """Turn `batch` into what is to be added to `counts`: for a maximum, its rise."""
+    batch[:maxed] = xp.maximum(batch[:maxed] - counts[:maxed], 0)
+    return batch
+
+
+def first_copy(counts: ArrayT) -> ArrayT:
+    return counts if counts.ndim == 1 else counts[0]
 
 
 def fold_copies(xp: ArrayOps[ArrayT], copies: ArrayT, maxed: int) -> ArrayT:
