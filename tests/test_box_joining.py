@@ -119,6 +119,7 @@ def test_rotated_results_and_names_in_another_unicode_form(files):
 def test_long_results_read_in_pieces_and_alongside(class_agnostic, files, monkeypatch):
     monkeypatch.setattr("torch_iou.files.boxes.coco_entries._PIECE_BYTES", 300)
     monkeypatch.setattr("torch_iou.files.boxes.scoring._BYTES_TO_READ_ALONGSIDE", range(1 << 30))
+    monkeypatch.setattr("torch_iou.files.boxes.scoring.has_numba", lambda: False)
     monkeypatch.setattr("torch_iou.files.boxes.metrics._BLOCK_ROWS", 20)
     preds, target = scenes.detections(np.random.default_rng(2), 9, grid=16.0)
     document, rows = coco_documents(preds, target, 3)
@@ -230,3 +231,41 @@ def test_what_ultralytics_itself_writes(yolo_set, tmp_path):
         assert is_perfect(scored("box", target="set/data.yaml", pred=kind))
     Path("set/data.yaml").write_text(f"val: images/val\nnames: {NAMES}\nkpt_shape: [17, 3]")
     assert is_perfect(result := scored("box", target="set/data.yaml", pred="pose")) and result["pred_format"] == "pose"
+
+
+def written_as(box_format, count=300):
+    """Boxes inside a 400x100 image."""
+    rng = np.random.default_rng(0)
+    low, high = np.sort(rng.random((2, count, 2)), 0) * [400, 100]
+    return np.hstack(
+        {"xywh": [low, high - low], "xyxy": [low, high], "cxcywh": [(low + high) / 2, high - low]}[box_format]
+    )
+
+
+@pytest.mark.parametrize(
+    ("box_format", "size", "message"),
+    [
+        ("xyxy", (400, 100), "none would as (left, top, right, bottom)"),
+        ("cxcywh", (400, 100), "none would as (centre x"),
+        ("xyxy", (0, 0), "look like (left, top, right, bottom)"),
+        ("xywh", (0, 0), None),
+        ("xywh", (400, 100), None),
+        ("xywh", (300, 70), None),  # they spill, as boxes around hidden parts do, in every reading
+    ],
+)
+def test_json_with_both_sides_in_one_wrong_format(files, box_format, size, message):
+    rows = [{"image_id": 1, "category_id": 1, "bbox": each} for each in written_as(box_format).tolist()]
+    document = {"images": [{"id": 1, "width": size[0], "height": size[1]}], "annotations": rows}
+    files({"t.json": json.dumps(document), "p.json": json.dumps(rows)})
+    assert message in refusal("box", **JSON) if message else scored("box", **JSON)["mean_iou"] == pytest.approx(1)
+
+
+def test_text_with_both_sides_in_one_wrong_format(files):
+    def write(boxes):
+        files(dict.fromkeys(("t/a.txt", "p/a.txt"), "".join(f"0 {' '.join(map(str, each))}\n" for each in boxes)))
+
+    for box_format, message in (("xywh", "(left, top, width, height)"), ("xyxy", "(left, top, right, bottom)")):
+        write(written_as(box_format) / [400, 100, 400, 100])
+        assert f"none would as {message}" in refusal("box", target="t", pred="p")
+    write(written_as("xyxy"))
+    assert "--target-format xyxy" in refusal("box", target="t", pred="p", target_format="xywh", pred_format="xywh")

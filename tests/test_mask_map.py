@@ -140,6 +140,10 @@ def test_no_mask_is_kept():
         ({"boxes": [[0, 0, 1, 1]], "labels": [0]}, r"preds\[1\] has no 'masks'"),
         ({"segmentation": [[1, 16]], "segments_info": [{"id": 0}]}, "return_coco_annotation"),
         (SQUARE, r"preds\[1\] must be a dict"),
+        (
+            {"segmentation": SQUARE[0], "segments_info": [{"id": at, "label_id": 0, "score": 1} for at in (0, 1)]},
+            "return_binary_maps=True",
+        ),
     ],
 )
 def test_a_refused_batch_names_its_image_and_leaves_the_state(bad, message):
@@ -236,17 +240,21 @@ def test_the_post_processing_of_mask2former():
     classes = torch.nn.functional.one_hot(torch.stack(inputs["class_labels"]), 4) * 20.0
     classes[1] = torch.tensor([0, 0, 0, 20])  # the second image has no object
     output = Mask2FormerForUniversalSegmentationOutput(class_queries_logits=classes, masks_queries_logits=logits)
-    for binary in (False, True):
 
-        def step(_, batch, binary=binary):
-            preds = processor.post_process_instance_segmentation(
-                output, target_sizes=[(32, 64)] * 2, return_binary_maps=binary
-            )
-            pairs = zip(batch["mask_labels"], batch["class_labels"], strict=True)
-            return preds, [{"mask_labels": masks, "class_labels": labels} for masks, labels in pairs]
+    def step(_, batch):
+        pairs = zip(batch["mask_labels"], batch["class_labels"], strict=True)
+        return preds, [{"mask_labels": masks, "class_labels": labels} for masks, labels in pairs]
 
+    sizes = {"target_sizes": [(32, 64)] * 2}
+    for preds in (  # noqa: B007
+        processor.post_process_instance_segmentation(output, return_binary_maps=True, **sizes),
+        processor.post_process_panoptic_segmentation(output, label_ids_to_fuse=set(), **sizes),
+    ):
         report = validate(None, [inputs], MaskMAP(3), step, progress=False)
         np.testing.assert_allclose(report.ap, [51 / 101, np.nan, 51 / 101])
+    preds = processor.post_process_instance_segmentation(output, **sizes)
+    with pytest.raises(ValueError, match="return_binary_maps=True"):
+        validate(None, [inputs], MaskMAP(3), step, progress=False)
 
 
 @pytest.mark.slow
@@ -312,3 +320,12 @@ def test_real_coco_masks():
 
         metric.update(side(results, scores="score"), side(dataset["annotations"], iscrowd="iscrowd", area="area"))
     np.testing.assert_allclose(metric.report().stats, list(expected["cases"][0]["stats"].values()), rtol=0, atol=1e-9)
+
+
+def test_a_list_of_dense_masks_is_stacked_and_soft_integers_are_refused():
+    preds, target = mask_images(np.random.default_rng(0), 3)
+    listed = [[each | {"masks": list(each["masks"])} for each in side] for side in (preds, target)]
+    assert MaskMAP()(*listed) == MaskMAP()(preds, target) > 0
+    metric = fed([image()], [image(torch.arange(16, dtype=torch.uint8).reshape(1, 4, 4))])
+    with pytest.raises(ValueError, match=r"Mask 0 of image 0 of target .* several integers"):
+        metric.compute()

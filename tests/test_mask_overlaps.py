@@ -378,3 +378,17 @@ def test_real_coco_masks(host):
     assert found.target_areas.tolist() == [pixels[row["id"]] for row in target]
     ratios, case = overlap_ratios(found, np.array([row["iscrowd"] for row in target])), expected["cases"][0]
     assert (len(ratios), ratios.sum()) == (case["pairs_overlapping"], pytest.approx(case["iou_sum"], abs=1e-9))
+
+
+def test_polygons_must_fit_a_size_that_only_the_predictions_give(place):
+    wide, small = [[0, 0, 90, 0, 90, 4]], np.ones((1, 4, 5), bool)
+    for preds in (small, [RLE]):
+        with pytest.raises(ValueError, match=r"Mask 1 of target\[0\] .* far outside \[4, 5\]"):
+            by_image(place, [preds], [[TRIANGLE, wide]])
+        assert len(by_image(place, [preds], [[TRIANGLE, wide]], sizes=[(4, 5)])[1]) == 2
+        assert len(by_image(place, [preds], [[RLE, wide]])[1]) == 2
+
+
+def test_normalised_polygons_may_spill(host):
+    with pytest.raises(ValueError, match="looks normalised"):
+        coco_overlaps(host, [[]], [[[[0, 0, 1.01, 0, 0.5, 0.5]]]], sizes=[(40, 50)])

@@ -216,3 +216,29 @@ def test_real_dota_boxes():
             f"ap/{k}": ap for k, ap in expected[name]["per_class_ap"].items()
         }
         assert {key: report.to_dict()[key] for key in figures} == pytest.approx(figures, abs=1e-9)
+
+
+def test_masks_that_miss_what_their_own_boxes_find_are_refused(files):
+    def written(true_scale, scale):
+        rings = np.array([np.add(SQUARE, [80 * at, 100] * 4) for at in range(12)])
+        true, guessed = (
+            [{"bbox": [*ring[:2].tolist(), 40, 40], "segmentation": [(ring * by).tolist()]} for ring in rings]
+            for by in (true_scale, scale)
+        )
+        files(
+            {name: text.replace('80, "height": 50', '999, "height": 200') for name, text in coco(true, guessed).items()}
+        )
+
+    for scales, culprit in (((1, 0.5), "p.json"), ((0.5, 1), "t.json")):
+        written(*scales)
+        assert f"masks of {culprit} do not lie in their own boxes" in refusal("box", **JSON, iou_type="segm")
+    written(1, 1)
+    assert scored("box", **JSON, iou_type="segm", score_threshold=0.95)["mean_ap"] == 1
+
+
+def test_advice_on_sizes_sides_and_types(files):
+    files({"t/a.txt": row(*SQUARE, "ship"), "p/Task1_ship.txt": row("a", 0.5, *SQUARE)})
+    assert "--image-sizes" in refusal("box", **FOLDERS, iou_type="segm")
+    assert "swapped" in refusal("box", target="p", pred="t", iou_type="obb")
+    files({"y/a.txt": "0 .1 .1 .5 .1 .3 .5", "z/a.txt": "0 .3 .3 .4 .4 .9"})
+    assert "For masks, pass --iou-type segm" in notes(scored("box", target="y", pred="z", target_format="polygon"))

@@ -61,7 +61,7 @@ def _bad_sizes(sizes: HostArray) -> HostArray:
 
 def known_sizes(sizes: Sizes | None, images: int, name: Callable[[int], str]) -> Integers:
     """[images, 2], with 0 where a size is not known."""
-    if sizes is None:
+    if sizes is None or all(size is None for size in sizes):
         return np.zeros((images, 2), np.int64)
     rows = sizes if isinstance(sizes, np.ndarray) else [(0, 0) if size is None else size for size in sizes]
     known = np.array(rows, np.float64).reshape(images, 2)

@@ -39,8 +39,8 @@ def mask_overlaps(
     """Each image of a side is an array of dense masks, or a list as `coco_overlaps` takes.
 
     Float predictions are cut at `threshold`; other floats must be 0 or 1, and integers 0 or one other value. A mask
-    that breaks this or holds NaN gets a negative area. Dense pairs that share nothing are only marked as absent, since
-    dropping them would wait for a GPU.
+    that breaks this or holds NaN gets a negative area. In tensors, pairs that share nothing are only marked as absent,
+    since dropping them would wait for a GPU.
     """
     if len(preds) != len(target):
         raise ValueError(f"The numbers of images differ: {len(preds)} in preds, {len(target)} in target.")
@@ -61,7 +61,8 @@ def mask_overlaps(
     join = workspace.xp.concatenate
     columns: dict[str, Any] = {"shared": join(shared)}
     columns |= {"pred": np.concatenate(left, dtype=np.int32), "target": np.concatenate(right, dtype=np.int32)}
-    columns[PRESENT] = columns["shared"] > 0
+    if not isinstance(columns["shared"], np.ndarray):
+        columns[PRESENT] = columns["shared"] > 0
     return MaskOverlaps(join(pred_areas), join(target_areas), Rows(starts_of(list(map(len, left))), columns))
 
 
@@ -77,7 +78,7 @@ def _image_overlaps(
         else:
             dense[side] = read_dense(workspace, masks, f"The masks of {name(side, 0)}")
     shapes = [list(masks.shape[1:]) for masks in dense.values() if len(masks)]
-    is_unsized = not size.any() and not any(is_rle_type(type(mask)) for masks in listed.values() for mask in masks)
+    is_unsized = not size[0, 0] and not any(is_rle_type(type(mask)) for masks in listed.values() for mask in masks)
     if not shapes:
         spare = [masks.shape[1:] for masks in dense.values() if all(masks.shape[1:])]
         if spare and is_unsized:
@@ -105,5 +106,8 @@ def _image_overlaps(
         runs, places = read_image(workspace.host, masks, np.array(shapes[:1]), partial(name, side), borrowed)
         dense[side] = workspace.convert(workspace.host.kernels.paint_runs(runs, places, *shapes[0]))
     pred_areas, target_areas, shared = dense_overlaps(workspace, dense["preds"], dense["target"], threshold, False)
+    if isinstance(shared, np.ndarray):
+        left, right = shared.nonzero()
+        return pred_areas, target_areas, left, right, shared[left, right]
     left, right = np.indices(tuple(shared.shape)).reshape(2, -1)
     return pred_areas, target_areas, left, right, shared.reshape(-1)

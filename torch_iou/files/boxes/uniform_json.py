@@ -53,7 +53,10 @@ class Scanned(NamedTuple, Generic[EntryT]):
 
     def _strings(self, rows: Column, column: int) -> list[str]:
         text, spans = self.text.data, self.cells[rows, column : column + 2].astype(np.int64)
-        return [str(text[start:stop], "utf-8") for start, stop in spans.tolist()]
+        strings = [str(text[start:stop], "utf-8") for start, stop in spans.tolist()]
+        if min("".join(strings), default=" ") < " ":
+            raise ValueError("JSON has no control characters.")
+        return strings
 
 
 def scan_objects(host: HostWorkspace, text: HostArray, kind: type[EntryT]) -> Scanned[EntryT] | None:
