@@ -246,12 +246,9 @@ def test_the_post_processing_of_mask2former():
         return preds, [{"mask_labels": masks, "class_labels": labels} for masks, labels in pairs]
 
     sizes = {"target_sizes": [(32, 64)] * 2}
-    for preds in (  # noqa: B007
-        processor.post_process_instance_segmentation(output, return_binary_maps=True, **sizes),
-        processor.post_process_panoptic_segmentation(output, label_ids_to_fuse=set(), **sizes),
-    ):
-        report = validate(None, [inputs], MaskMAP(3), step, progress=False)
-        np.testing.assert_allclose(report.ap, [51 / 101, np.nan, 51 / 101])
+    preds = processor.post_process_instance_segmentation(output, return_binary_maps=True, **sizes)
+    report = validate(None, [inputs], MaskMAP(3), step, progress=False)
+    np.testing.assert_allclose(report.ap, [51 / 101, np.nan, 51 / 101])
     preds = processor.post_process_instance_segmentation(output, **sizes)
     with pytest.raises(ValueError, match="return_binary_maps=True"):
         validate(None, [inputs], MaskMAP(3), step, progress=False)
@@ -329,3 +326,9 @@ def test_a_list_of_dense_masks_is_stacked_and_soft_integers_are_refused():
     metric = fed([image()], [image(torch.arange(16, dtype=torch.uint8).reshape(1, 4, 4))])
     with pytest.raises(ValueError, match=r"Mask 0 of image 0 of target .* several integers"):
         metric.compute()
+
+
+def test_a_map_of_segments_that_compete_for_pixels():
+    ids, segments = torch.tensor([[0, 1], [2, 2]]), [{"id": at, "label_id": at, "score": 0.9} for at in (1, 2)]
+    target = {"masks": torch.stack([ids == 1, ids == 2]), "labels": [1, 2]}
+    assert MaskMAP()([{"segmentation": ids, "segments_info": segments}], [target]) == 1

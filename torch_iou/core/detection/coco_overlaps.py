@@ -52,7 +52,8 @@ def coco_overlaps(
         sides[1].share_sizes(own_sizes)
         borrowed = own_sizes[:, 0] == 0
         sides[0].share_sizes(own_sizes)
-        runs, places = map(list, zip(sides[0].read(own_sizes), sides[1].read(own_sizes, borrowed), strict=True))
+        read = sides[0].read(own_sizes), sides[1].read(own_sizes, borrowed)
+        runs, places = [each[0] for each in read], [each[1] for each in read]
         return runs, places, [_extents(*each) for each in zip(runs, places, sides, strict=True)]
 
     def block(first: int, last: int, own_labels: Labels | None) -> Overlaps:

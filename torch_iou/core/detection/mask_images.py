@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.arrays import ArrayT, Integers
+from ...kernels.arrays import ArrayT, Integers, Shape
 from ..workspace import Workspace
 from .images import Image, as_image
 
@@ -38,7 +38,7 @@ def as_mask_image(workspace: Workspace[ArrayT], value: Any, name: str) -> Image:
 
 def _are_dense(masks: Sequence[Any]) -> bool:
     """[H, W] arrays of one size, as albumentations and SAM list them. [K, 2] could be points."""
-    shape = getattr(masks[0], "shape", ())
+    shape: Shape = getattr(masks[0], "shape", ())
     return len(shape) == 2 and shape[1] != 2 and all(getattr(mask, "shape", None) == shape for mask in masks)
 
 

@@ -61,8 +61,8 @@ def require_shapes(found: Annotations, iou_type: str | None) -> None:
 
 def masks_by_image(side: Rows) -> Sequence[Listed]:
     masks, spans = side.columns["masks"], pairwise(side.starts.tolist())
-    if len(texts := side.columns.get("text", ())):
-        return [RleStrings(texts[0], masks[start:stop]) for start, stop in spans]
+    if "text" in side.columns and len(masks):
+        return [RleStrings(side.columns["text"][0], masks[start:stop]) for start, stop in spans]
     return [masks[start:stop].tolist() for start, stop in spans]
 
 
