@@ -29,16 +29,17 @@ def full_size(shape, dtype=torch.float32, layout=torch.contiguous_format, thread
     return Contest(contenders.ours(batches, classes), peers, {"logits.sum()": logits.sum}, goals, threads=threads)
 
 
-def quarter_size(shape, smooth=True, mode="bilinear"):
+def quarter_size(shape, smooth=True, mode="bilinear", source=None):
     batch, classes, *size = shape
-    small = (batch, classes, size[0] // 4, size[1] // 4)
+    small = (batch, classes, *(source or (size[0] // 4, size[1] // 4)))
     logits = smooth_logits(*small) if smooth else torch.randn(small, generator=seeded())
     batches = [(logits, target_for(logits, size))]
     peer = contenders.hotcoco(
         batches, classes, lambda x, target: (F.interpolate(x, size, mode=mode).max(1).indices, target)
     )
     ours = contenders.ours(batches, classes, resize=mode)
-    return Contest(ours, {"interpolate + max + hotcoco": peer}, goals={FASTEST: 12 if smooth else 3}, tolerance=5)
+    goal = 12 if smooth and not source else 3
+    return Contest(ours, {"interpolate + max + hotcoco": peer}, goals={FASTEST: goal}, tolerance=5)
 
 
 def one_score():
@@ -69,5 +70,6 @@ CASES |= {
     "2x19x1024x2048 from quarter size, nearest": lambda: quarter_size(STREET, mode="nearest"),
     "4x21x500x500 from quarter size": lambda: quarter_size((4, 21, 500, 500)),
     "2x171x512x512 from quarter size": lambda: quarter_size((2, 171, 512, 512)),
+    "8x21x375x500 from 512x512": lambda: quarter_size((8, 21, 375, 500), source=(512, 512)),
     "16x1x512x512, threshold": one_score,
 }

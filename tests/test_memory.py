@@ -16,7 +16,8 @@ from .support.places import run_python
 
 @pytest.mark.slow
 def test_numba_with_bounds_checks_and_narrower_vectors(tmp_path):
-    settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    # Unoptimised code compiles much sooner, and makes the same accesses.
+    settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
     if torch.backends.cpu.get_cpu_capability() == "AVX512":
         settings |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+f16c,+bmi,+popcnt"}
     chosen = "numba_cpu and not (dtype1 or dtype2 or dtype3 or own_dtype or messages or exact_answers or threshold)"
@@ -46,6 +47,7 @@ def test_no_vector_reads_past_the_end(width, classes):
         (fenced(scores), None),
         (fenced(scores.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2), None),
         (fenced(scores[..., ::4]), "bilinear"),
+        (fenced(scores.repeat(2, -1)), "bilinear"),
         (fenced(labels[..., ::4]), "nearest"),
     ):
         metric = SegmentationMIoU(classes, resize=resize, backend="numba")

@@ -107,9 +107,10 @@ class KnownOverlaps:
         pairs = self._of(preds)
         if not len(targets):
             return self._pred_areas.take(preds), NO_PAIRS
-        ascending = targets.argsort()
-        places = ascending.take(targets.take(ascending).searchsorted(pairs.targets), mode="clip")
-        given = targets.take(places) == pairs.targets
+        place_of = np.empty(len(self._target_areas), np.int64)  # the others' entries fail the test below
+        place_of[targets] = np.arange(len(targets))
+        places = place_of.take(pairs.targets)
+        given = targets.take(places, mode="clip") == pairs.targets
         return self._pred_areas.take(preds), Pairs(pairs.preds, places, pairs.overlaps).only(given)
 
     def pairs(self, kernels: HostKernels, preds: Integers, least: float) -> Pairs:

@@ -104,6 +104,8 @@ def as_labels(
     # Floats are one-hot in an image that holds only 0 and 1. Both readings are made, so that the host need not wait.
     xp, hot = workspace.xp, _hot_channels(workspace, preds, ())
     are_scores = (hot == NOT_BINARY).reshape(hot.shape[0], -1).any(1).reshape(-1, *(1,) * (hot.ndim - 1))
+    if isinstance(are_scores, np.ndarray) and not are_scores.any():
+        return hot, true
     best, labels = xp.max_and_argmax(xp.widen(preds) if isinstance(preds, np.ndarray) else preds)
     return xp.where(best != best, math.nan, xp.astype(xp.where(are_scores, labels, hot), "float32")), true
 

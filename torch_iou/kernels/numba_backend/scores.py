@@ -11,7 +11,7 @@ from ..arrays import HostArray
 from ..pixel_spec import LARGEST_SCORE
 from . import simd
 from .compiling import helper, inlined
-from .memory import element, flattened, look_ahead
+from .memory import flattened, look_ahead, scratch
 from .simd import LANES, either_nan, load, load_whole, store, store_whole, where
 
 _FOUR_VECTORS = 4 * LANES
@@ -116,21 +116,28 @@ def _predict_interleaved(scores: HostArray, stop: int, labels: HostArray) -> Non
 @helper
 def stretch(scores: HostArray, before: HostArray, after: HostArray, weight: HostArray, stretched: HostArray) -> None:
     """Blend one source row of `scores` [C, w] into `stretched` [C, W], where W is whole vectors."""
+    places = scratch(2, LANES, np.int64)
     for x in range(0, len(weight), LANES):
-        stop = min(x + LANES, len(weight))
-        if after[stop - 1] - before[x] < LANES:  # when upsampling, one vector holds every source
-            share, base = load(weight, x), before[x]
+        last, share, base = min(x + LANES, len(weight)) - 1, load(weight, x), before[x]
+        if after[last] - base < LANES and scores.strides[1] == scores.itemsize:  # one vector holds every source
             lefts, rights = simd.steps_from(before, x, base), simd.steps_from(after, x, base)
             for channel in range(len(scores)):
                 sources = _finite(simd.like(share, load(scores, (channel, base))))
-                left, right = simd.pick(sources, lefts), simd.pick(sources, rights)
-                store_whole(stretched, (channel, x), left * (1.0 - share) + right * share)
+                store_whole(
+                    stretched, (channel, x), _blend(simd.pick(sources, lefts), simd.pick(sources, rights), share)
+                )
             continue
+        for lane in range(LANES):
+            places[0, lane], places[1, lane] = before[min(x + lane, last)], after[min(x + lane, last)]
         for channel in range(len(scores)):
-            for at in range(x, stop):
-                left_score = np.float32(_finite(element(scores, (channel, before[at]))))
-                right_score = np.float32(_finite(element(scores, (channel, after[at]))))
-                stretched[channel, at] = left_score * (np.float32(1) - weight[at]) + right_score * weight[at]
+            left = _finite(simd.like(share, simd.gather(scores[channel], places[0])))
+            right = _finite(simd.like(share, simd.gather(scores[channel], places[1])))
+            store_whole(stretched, (channel, x), _blend(left, right, share))
+
+
+@inlined
+def _blend(first: Any, second: Any, share: Any) -> Any:
+    return first * (1.0 - share) + second * share
 
 
 @helper

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .memory import INT32, Row, declare, float_type, splat, widen
+from .memory import INT32, INT64, Row, declare, float_type, splat, widen
 
 # One x86 register of float32. LLVM splits a longer vector well, except to permute it or to combine its conditions.
 LANES = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
@@ -226,6 +226,24 @@ def load(typing: Any, array: Any, index: Any) -> Any:
         return widen(context, builder, Row(context, builder, signature.args, values).read(LANES), array.dtype)
 
     return Vector(float_type(array.dtype))(array, index), lower
+
+
+@intrinsic
+def gather(typing: Any, row: Any, places: Any) -> Any:
+    """Lane i is `row[places[i]]`, for `LANES` int64 places. Half floats widen to float32."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, indices = (
+            Row(context, builder, (signature.args[at], types.intp), (values[at], INT64(0))) for at in (0, 1)
+        )
+        bits = ir.VectorType(source.element, LANES)(None)
+        for lane in range(LANES):
+            offset = builder.mul(builder.load(indices.whole(INT64, lane)), source.stride)
+            pointer = cgutils.pointer_add(builder, source.start, offset, source.element.as_pointer())
+            bits = builder.insert_element(bits, builder.load(pointer, align=1), INT32(lane))
+        return widen(context, builder, bits, row.dtype)
+
+    return Vector(float_type(row.dtype))(row, places), lower
 
 
 @intrinsic
