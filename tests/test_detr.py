@@ -9,6 +9,7 @@ import transformers
 from torch.utils.data import DataLoader
 
 from torch_iou import BoxIoU, BoxMAP, validate
+from torch_iou.huggingface import padded_detr_step
 
 SIZES = [(240, 320), (320, 200), (200, 200), (150, 400)]
 PROCESSOR = transformers.DetrImageProcessor(size={"shortest_edge": 64, "longest_edge": 99})
@@ -34,13 +35,13 @@ def padded_by_hand(batch):
 class Finder(torch.nn.Module):
     """Finds a box in the middle of each image, 82% as tall as the true one."""
 
-    def __init__(self, config):
+    def __init__(self, config, in_canvas=False):
         super().__init__()
-        self.config = config
+        self.config, self.in_canvas = config, in_canvas or config.model_type == "yolos"
 
     def forward(self, pixel_values, pixel_mask):
         boxes = torch.tensor([0.5, 0.5, 0.5, 0.41]).repeat(len(pixel_values), 1, 1)
-        if self.config.model_type == "yolos":
+        if self.in_canvas:
             boxes *= torch.stack([pixel_mask.amax(axis).float().mean(1) for axis in (1, 2, 1, 2)], 1)[:, None]
         return SimpleNamespace(logits=torch.tensor([0.0, 9, 0]).expand(len(boxes), 1, 3), pred_boxes=boxes)
 
@@ -88,3 +89,14 @@ def test_class_labels_are_labels_and_mixed_units_are_refused():
     assert BoxIoU(box_format="cxcywh")(found, padded) == pytest.approx(0.5)
     with pytest.raises(ValueError, match="same units"):
         BoxIoU(box_format=("xyxy", "cxcywh"))([{"boxes": [[50, 50, 150, 150]], "labels": [1]}], target)
+
+
+def test_a_detr_that_was_tuned_on_padded_labels_is_not_scored_within_the_image():
+    samples = [sample((h, w), [[w / 4, h / 4, w / 2, h / 2]], [1]) for h, w in SIZES] * 10
+    loader, config = DataLoader(samples, 4, collate_fn=padded_by_the_processor), SimpleNamespace(model_type="detr")
+    config.num_labels = 2
+    published, tuned = Finder(config), Finder(config, in_canvas=True)
+    with pytest.raises(ValueError, match=r"step=torch_iou\.huggingface\.padded_detr_step"):
+        validate(tuned, loader, BoxIoU(), progress=False)
+    for model, step in ((published, None), (tuned, padded_detr_step)):
+        assert validate(model, loader, BoxIoU(), step, progress=False).mean_iou == pytest.approx(0.82, abs=1e-5)

@@ -145,3 +145,13 @@ def test_trainer_with_small_logits_and_padding(mode, tmp_path):
         figures = evaluate(tmp_path, TensorDataset(logits, labels), scores, mode)
         assert np.array_equal(counts_of(scores.report), expected)
         assert (figures["eval_mean_iou"], figures["eval_iou/road"]) == (scores.report.mean_iou, scores.report.iou[2])
+
+
+def test_labels_that_trainer_has_padded_are_refused():
+    from transformers.trainer_pt_utils import nested_concat
+
+    logits, labels = np.zeros((2, 2, 4, 4), np.float32), np.zeros((1, 16, 16), np.int64)
+    evaluation = logits, nested_concat(labels, labels[:, :8])
+    with pytest.raises(ValueError, match="batch_eval_metrics=True"):
+        compute_metrics(SegmentationMIoU(2))(evaluation)
+    assert compute_metrics(SegmentationMIoU(2, ignore_index=-100))(evaluation)["mean_iou"] == 1

@@ -23,7 +23,7 @@ from ..metrics.workspaces import CPU
 from ..sampling.loaders import exact_epoch
 from ..sampling.samplers import own_rank
 from .batches import in_step, moved
-from .steps import default_step
+from .steps import DefaultStep
 
 ModelT = TypeVar("ModelT")
 Step: TypeAlias = Callable[[ModelT, Any], Sequence[object]]
@@ -66,11 +66,11 @@ def validate(
     Args:
         step: `step(model, batch)` returns the arguments of `update`. The default takes `(inputs, target)` batches, or
             dicts with "labels" or with "image" and "mask", and the outputs of plain modules, torchvision's models,
-            objects with `.logits`, and transformers' DETR and its kin.
+            objects with `.logits`, and transformers' DETR, Mask2Former and their kin.
         device: Where batches go. By default, where the model is.
         progress: Whether rank 0 shows a progress bar.
     """
-    metrics = named_metrics(metric)
+    metrics, step = named_metrics(metric), step or DefaultStep()
     modules = list(model.modules()) if isinstance(model, nn.Module) else []
     if device is None and isinstance(model, nn.Module):
         device = next((tensor.device for tensor in chain(model.parameters(), model.buffers())), None)
@@ -92,7 +92,7 @@ def validate(
             batches = iter(tqdm(batches, "validating", epoch.length or None, leave=False))
         for batch, repeats, indices in batches:
             mark_indices(ordered, indices)
-            arguments = (step or default_step)(model, batch if destination is None else moved(batch, destination))
+            arguments = step(model, batch if destination is None else moved(batch, destination))
             if not isinstance(arguments, tuple | list):
                 raise ValueError(f"step must return (preds, target), not a {type(arguments).__name__}.")
             if (counted := arguments if repeats is None else repeats.removed_from(arguments)) is not None:
