@@ -58,6 +58,18 @@ def test_encodings(name, backend, files):
     assert score_masks(name, "p.png", classes="c.txt", backend=backend).confusion.T.tolist() == CONFUSION
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (37, 53)])
+@pytest.mark.parametrize("name", ["colour.png", "rgba.png", "repeated.png"])
+def test_colours_on_both_sides(shape, name, files):
+    preds, target = np.random.default_rng(0).integers(3, size=(2, *shape), dtype=np.uint8).repeat(3, 2)[..., 1:]
+    files(
+        {"p/a.png": ENCODED[name](preds), "t/a.png": ENCODED[name](target), "c.txt": "a #000000\nb #ff0000\nc #0000ff"}
+    )
+    report = score_masks("p", "t", classes="c.txt")
+    np.testing.assert_array_equal(report.confusion, confusion(preds, target, 3)[:3, :3])
+    np.testing.assert_array_equal(report.labels(0), [preds, target])
+
+
 def test_volumes_scores_and_resizing(files):
     pages = [Image.fromarray(TARGET)] * 3
     files({"p.npy": np.stack([PREDS] * 3), "t.png": TARGET, "s.npy": np.eye(3, dtype=np.float32)[:, PREDS] * 0.9})

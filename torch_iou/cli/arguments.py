@@ -91,9 +91,8 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
     add("--classes", metavar="FILE", help="a name on each line, with colours for colour masks; CSV, YAML or JSON")
     add("--preset", metavar="NAME", help="cityscapes, voc, ade20k, isprs, camvid or loveda")
     add("--info", metavar="FILE", help="the info.json of the Cityscapes devkit")
-    repeated = {"action": "extend", "nargs": "+"}
-    add("--ignore-index", **repeated, type=_ignored_value, metavar="V", help="a target value or '#rrggbb' to drop")  # type: ignore[arg-type]
-    add("--exclude", **repeated, metavar="CLASS", help="a name or index to leave out of the means")  # type: ignore[arg-type]
+    add("--ignore-index", **_SEVERAL, type=_ignored_value, metavar="V", help="a target value or '#rrggbb' to drop")
+    add("--exclude", **_SEVERAL, metavar="CLASS", help="a name or index to leave out of the means")
     add("--unknown", choices=("error", "ignore"), help="for values that are neither a class nor ignored")
 
     add = parser.add_argument_group("scoring").add_argument
@@ -104,7 +103,7 @@ def _add_mask_flags(parser: ArgumentParser) -> None:
         metavar="RULE",
         help=f"for a class that a target lacks: {rules}",
     )
-    add("--groups", **repeated, metavar="GROUP", help="core=2,3, or a JSON or YAML file of groups, or a dataset.json")  # type: ignore[arg-type]
+    add("--groups", **_SEVERAL, metavar="GROUP", help="core=2,3, or a JSON or YAML file of groups, or a dataset.json")
     add("--boundary", type=float, metavar="W", help="add boundary IoU: 0.02 of the diagonal, or so many pixels")
 
     add = parser.add_argument_group("reading values").add_argument

@@ -16,7 +16,7 @@ from ..core.reports import BoxDiagnosis, Comparison
 from ..core.reports.base import Cell, Table, printable
 from ..files.report import FilesReport, fields_of
 
-_MOST_CONFUSED = 2000  # classes: a larger matrix is nearly all zeros, and `confusions` lists the rest
+MOST_CONFUSED = 2000  # classes: a larger matrix is nearly all zeros, and `confusions` lists the rest
 _MOST_MATCHES = 50_000  # predictions: each takes over 100 bytes
 
 
@@ -46,7 +46,7 @@ def _document(report: FilesReport) -> dict[str, object]:
     if isinstance(found := getattr(report, "diagnosis", None), BoxDiagnosis):
         is_short = found.images["right"].sum() + found.images["extra"].sum() <= _MOST_MATCHES
         document["diagnosis"] = fields_of(found) | {
-            "confusion": found.confusion if len(found.labels) <= _MOST_CONFUSED else None,
+            "confusion": found.confusion if len(found.labels) <= MOST_CONFUSED else None,
             **{name: getattr(found, name) for name in ("confusions", "errors", "images")},
             "matches": found.matches if is_short else None,
         }

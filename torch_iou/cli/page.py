@@ -27,11 +27,11 @@ from ..files.report import FilesReport
 from ..plot.boxes import mask_size, outlines
 from ..plot.canvas import axes_or_new, show_image
 from ..plot.outcomes import draw_outcomes
+from .exports import MOST_CONFUSED
 from .pictures import drawing, rendered
 
 NO_PICTURES = " To write the page with no pictures, pass --worst 0."
 _BLANK_SIDE = 640
-_MOST_CONFUSED = 2000  # classes
 
 
 class Picture(NamedTuple):
@@ -46,7 +46,7 @@ def as_html(
     with drawing():
         charts = [picture(ax.get_title(), ax, "svg") for ax in _charts(report, percent)]
         confusion = None
-        if isinstance(report, BoxFilesReport) and len(report.class_names) <= _MOST_CONFUSED:
+        if isinstance(report, BoxFilesReport) and len(report.class_names) <= MOST_CONFUSED:
             confusion = picture("Confusion matrix", plot.plot_confusion(report.diagnosis), "svg")
     boxes = report if isinstance(report, BoxFilesReport) else None
     return filled(

@@ -20,6 +20,7 @@ from .encodings import Colours, Stored
 from .mask import Mask, Pixels
 from .metrics import Cells, Margins, Scoring
 from .nifti import on_grid_of
+from .runs import shared_runs
 from .sources import Pair, Skipped
 
 
@@ -67,15 +68,19 @@ class PairCounter:
 
     def count(self, pair: Pair, target: _Target) -> tuple[Cells, Integers | None, list[str]]:
         """The counts, those near edges, and notes on the two files."""
-        files = self._read(pair, target)
-        return *self._count_one(*files), [note for file in files for note in _notes(file)]
+        guessed, true, runs = *self._read(pair, target), None
+        if not self.scoring.options.boundary:
+            guessed, true, runs = shared_runs(guessed, true)
+        own = target.file(true) if runs is None else _file("target", pair.target, self.target, true)
+        files = _file("pred", pair.pred, self.preds, guessed), own
+        return *self._count_one(*files, runs), [note for file in files for note in _notes(file)]
 
     def labels(self, pair: Pair) -> tuple[Pixels, Pixels]:
         """The classes of a pair's predicted and true pixels, with -1 for none."""
-        preds, target = self._read(pair, _Target(pair.target, self.target))
-        return self.scoring.classes_of(preds.stored, target.stored)
+        guessed, true = self._read(pair, target := _Target(pair.target, self.target))
+        return self.scoring.classes_of(_file("pred", pair.pred, self.preds, guessed).stored, target.file(true).stored)
 
-    def _read(self, pair: Pair, target: _Target) -> tuple[_File, _File]:
+    def _read(self, pair: Pair, target: _Target) -> tuple[Mask, Mask]:
         guessed, true = read_mask(pair.pred), target.mask
         by_value = not any(isinstance(side.encoding, Colours) for side in (self.preds, self.target))
         volumes = guessed.as_volume(), true.as_volume()
@@ -83,16 +88,15 @@ class PairCounter:
             guessed, true = volumes
         try:
             _check_row_order(true, guessed)
-            guessed = on_grid_of(true, guessed)
+            return on_grid_of(true, guessed), true
         except (ValueError, TypeError) as error:
             raise ValueError(f"{pair.pred} does not fit {pair.target}: {error}.") from None
-        return _file("pred", pair.pred, self.preds, guessed), target.file(true)
 
-    def _count_one(self, preds: _File, target: _File) -> tuple[Cells, Integers | None]:
+    def _count_one(self, preds: _File, target: _File, runs: Integers | None) -> tuple[Cells, Integers | None]:
         self._check_shapes(preds, target)
         try:
             with options_as_flags():
-                cells, bands = self.scoring.count(preds.stored, target.stored)
+                cells, bands = self.scoring.count(preds.stored, target.stored, runs)
         except ValueError as error:
             raise ValueError(f"{preds.path} does not fit {target.path}: {error}") from None
         for side, total in self.scoring.unknown_pixels(cells).items():

@@ -118,13 +118,14 @@ class Colours(Encoding):
         )
 
     def stored(self, mask: Mask) -> Stored:
-        known, void = np.array(self.known), len(self.known) + 1
-        nodata = mask.nodata if mask.nodata is None or not mask.coloured else mask.nodata * GREY
+        known, void = np.array(self.known, np.int32), len(self.known) + 1
+        nodata = None if mask.nodata is None else mask.nodata * (GREY if mask.coloured else 1)
 
         def positions(values: Pixels) -> Pixels:
             colours = as_colours(mask, values)
             found = np.searchsorted(known[:-1], colours)
-            return np.where(known[found] == colours, found, np.where(values == nodata, void, len(known)))
+            otherwise = len(known) if nodata is None else np.where(values == nodata, void, len(known))
+            return np.where(known.take(found) == colours, found, otherwise)
 
         return Stored(translate(mask, positions, np.min_scalar_type(void)), None if nodata is None else void)
 

@@ -58,8 +58,8 @@ class Scoring:
             self._scorers[pred_void, target_void] = SegmentationScorer(options)
         return self._scorers[pred_void, target_void]
 
-    def count(self, preds: Stored, target: Stored) -> tuple[Cells, Integers | None]:
-        """One image, and its counts near edges if those are wanted.
+    def count(self, preds: Stored, target: Stored, runs: Integers | None) -> tuple[Cells, Integers | None]:
+        """One image, or its `runs` of these lengths, and its counts near edges if those are wanted.
 
         Without them, time and memory follow its pixels and not the square of the classes.
         """
@@ -73,7 +73,8 @@ class Scoring:
                 guessed, true = guessed.squeeze(axis), true.squeeze(axis)
             if true.ndim != 2:
                 raise ValueError(f"{option('boundary')} is for images, not volumes.")
-        if boundary or (side - 2 <= _MOST_DENSE_CLASSES and not (are_labels and self.options.backend == "numpy")):
+        by_runs = are_labels and (runs is not None or self.options.backend == "numpy")
+        if boundary or (side - 2 <= _MOST_DENSE_CLASSES and not by_runs):
             counts = self.workspace.new_counts(scorer.parts.size)
             scorer.add(self.workspace, counts, guessed[None], true[None, None])
             matrix = scorer.parts.view(counts, "matrix").ravel()
@@ -83,7 +84,7 @@ class Scoring:
         if not are_labels:
             guessed, true = scorer.codes(self.workspace, guessed, true)
         parts = []
-        for *values, lengths in value_pairs(guessed.ravel(), true.ravel()):
+        for *values, lengths in value_pairs(guessed.ravel(), true.ravel(), runs):
             columns, rows = scorer.codes(self.workspace, *values) if are_labels else values
             parts.append(Cells.of(rows.astype(np.int64) * side + columns.astype(np.int64), lengths, side))
         return parts[0] if len(parts) == 1 else self.added(parts), None
