@@ -52,7 +52,9 @@ def shared_runs(preds: Mask, target: Mask) -> tuple[Mask, Mask, Integers | None]
         return preds, target, None
     channels, (guessed, true) = shape[2], (side.values.reshape(-1) for side in sides)
     changed = true[channels:] != true[:-channels]
-    changed |= guessed[channels:] != guessed[:-channels]
+    for start in range(0, len(changed), _BLOCK):  # so that the second side's flags stay in the cache
+        block = guessed[start : start + _BLOCK + channels]
+        changed[start : start + _BLOCK] |= block[channels:] != block[:-channels]
     edges = _edges(changed, channels)
     preds, target = (side._replace(values=side.values.reshape(-1, channels).take(edges[:-1], 0)) for side in sides)
     return preds, target, np.diff(edges)
