@@ -24,8 +24,9 @@ from ..files.masks.mask import Pixels
 from ..files.masks.report import MaskFilesReport
 from ..files.pairing import match_despite_suffixes
 from ..files.report import FilesReport
-from ..plot.boxes import mask_size, outlines
+from ..plot.boxes import outlines
 from ..plot.canvas import axes_or_new, show_image
+from ..plot.instances import mask_size
 from ..plot.outcomes import draw_outcomes
 from .exports import MOST_CONFUSED
 from .pictures import drawing, rendered

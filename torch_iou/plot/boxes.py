@@ -12,7 +12,7 @@ from matplotlib.typing import ColorType
 from ..core.checks import ClassNames, as_list, one_of
 from ..core.detection.average_precision import box_shapes
 from ..core.detection.diagnosis import diagnose
-from ..core.detection.images import as_image, is_image
+from ..core.detection.images import Quads, as_image, is_image
 from ..core.detection.masks import mask_outlines
 from ..core.detection.options import BoxOptions, checked_formats, format_code
 from ..core.detection.protocols import PROTOCOLS, ProtocolName
@@ -35,7 +35,7 @@ def plot_boxes(
     preds: Boxes,
     target: Boxes,
     *,
-    box_format: str | tuple[str, str],
+    box_format: str | tuple[str, str] | None = None,
     normalized: bool = False,
     class_names: ClassNames | None = None,
     score_threshold: float = 0.25,
@@ -54,7 +54,7 @@ def plot_boxes(
         image: A path, a Pillow image, an array or a tensor.
         preds: Rows of coordinates, rows of a YOLO file (class, box and an optional score), one such row, or an
             image as the metrics take it. So is `target`.
-        box_format: One format, upright or rotated, or a (preds, target) pair.
+        box_format: One format, upright or rotated, or a (preds, target) pair. Boxes that know their own need none.
         normalized: Whether coordinates are shares of the image's width and height.
         pred_color: One colour for all predictions, in place of one for each outcome. Likewise `target_color`.
     """
@@ -92,15 +92,13 @@ def outlines(side: Mapping[str, HostArray], size: tuple[float, float] | None = N
     return as_corners(*record_shapes(Rows(np.array([0, len(side["boxes"])]), dict(side)))).reshape(-1, 4, 2)
 
 
-def mask_size(*sides: Mapping[str, HostArray]) -> tuple[float, float] | None:
-    """The width and height that an image's RLEs state."""
-    sizes = (mask["size"] for side in sides for mask in side.get("masks", ()) if isinstance(mask, Mapping))
-    return next(((width, height) for height, width in sizes), None)
-
-
 def _read(side: Boxes, box_format: str | None, optional: tuple[str, ...]) -> dict[str, HostArray]:
     """Boxes as xywh, the "angle" or "corners" of rotated ones, and whichever other columns there are."""
     image = as_image(side, "The image") if is_image(side) and not hasattr(side, "ndim") else {"boxes": side}
+    if "boxes" not in image:
+        raise ValueError(f"An image has no 'boxes': its keys are {list(image)}. For masks, use plot_instances.")
+    if "corners" in image:  # from a report on files, beside the upright boxes around them
+        image = Quads(image, boxes=image["corners"])
     given = {key: to_numpy(image[key]) for key in ("boxes", "labels", *optional) if image.get(key) is not None}  # type: ignore[arg-type]
     code = format_code(getattr(image, "format", getattr(image["boxes"], "format", box_format)))
     rows, width = np.atleast_2d(given.pop("boxes")).astype(np.float64), WIDTHS[code]

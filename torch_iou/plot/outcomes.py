@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,6 +16,8 @@ from matplotlib.typing import ColorType
 from ..core.reports.base import Table
 from ..kernels.arrays import Floats
 from .canvas import fonts, label
+
+_Outlines: TypeAlias = Sequence[Floats] | Mapping[int, Floats] | Floats  # by place in the image
 
 _MOST_LABELS = 40  # more would hide the picture
 _FONT_SIZE = 8  # points
@@ -44,8 +46,8 @@ _IGNORED, _FOUND, _RIGHT, _MISSED, _EXTRA, _TARGET, _PREDICTION = range(len(_STY
 def draw_outcomes(
     ax: Axes,
     matches: Table,
-    preds: Sequence[Floats] | Floats,
-    target: Sequence[Floats] | Floats,
+    preds: _Outlines,
+    target: _Outlines,
     linewidth: float,
     pred_color: ColorType | None = None,
     target_color: ColorType | None = None,
