@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 
-from torch_iou import MaskMAP, validate
+from torch_iou import MaskMAP, SegmentationMIoU, validate
 
 PROCESSOR = transformers.Mask2FormerImageProcessor(do_resize=False, ignore_index=255)
 
@@ -55,3 +55,5 @@ def test_padding_is_no_part_of_any_mask():
     assert validate(giving(logits, classes), [batch], MaskMAP(2), progress=False).mean_ap == 1
     with pytest.raises(ValueError, match=r"'eomt'.*step="):
         validate(giving(logits, classes, "eomt"), [batch], MaskMAP(2), progress=False)
+    with pytest.raises(ValueError, match="step="):
+        validate(giving(logits, classes), [batch], SegmentationMIoU(2), progress=False)

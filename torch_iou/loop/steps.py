@@ -15,17 +15,22 @@ _ADVICE = "Pass step=, a function of (model, batch) that returns (preds, target)
 
 
 class DefaultStep:
-    """For one run. `detr_padded` says that a DETR predicts within the padded canvas, whatever its type."""
+    """For one run.
 
-    def __init__(self, detr_padded: bool = False) -> None:
-        self._frames = None if detr_padded else Frames()
+    Args:
+        instances: Whether a metric takes instance masks. A Mask2Former may also be scored by pixel.
+        detr_padded: Whether a DETR predicts within the padded canvas, whatever its type.
+    """
+
+    def __init__(self, instances: bool = False, detr_padded: bool = False) -> None:
+        self._instances, self._frames = instances, None if detr_padded else Frames()
 
     def __call__(self, model: Any, batch: object) -> tuple[object, object]:
         if isinstance(batch, Mapping) and "labels" in batch:
             output, target = model(**_without(batch, "labels")), batch["labels"]
             if hasattr(output, "pred_boxes"):
                 return detr_boxes(_config(model), batch, output, self._frames, _ADVICE)
-        elif isinstance(batch, Mapping) and "mask_labels" in batch and "class_labels" in batch:
+        elif self._instances and isinstance(batch, Mapping) and {"mask_labels", "class_labels"} <= batch.keys():
             output = model(**_without(batch, "mask_labels", "class_labels"))
             return mask2former_masks(_config(model), batch, output, _ADVICE)
         elif isinstance(batch, Mapping) and "image" in batch and ("mask" in batch) != ("label" in batch):

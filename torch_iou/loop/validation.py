@@ -18,6 +18,7 @@ from tqdm.auto import tqdm
 from ..core.reports import Report
 from ..core.scoring import ReportT
 from ..metrics.base import Metric, keeping_order, mark_indices
+from ..metrics.boxes import MaskMAP
 from ..metrics.distributed import gather_objects, is_distributed
 from ..metrics.workspaces import CPU
 from ..sampling.loaders import exact_epoch
@@ -70,7 +71,8 @@ def validate(
         device: Where batches go. By default, where the model is.
         progress: Whether rank 0 shows a progress bar.
     """
-    metrics, step = named_metrics(metric), step or DefaultStep()
+    metrics = named_metrics(metric)
+    step = step or DefaultStep(instances=any(isinstance(each, MaskMAP) for each in metrics.values()))
     modules = list(model.modules()) if isinstance(model, nn.Module) else []
     if device is None and isinstance(model, nn.Module):
         device = next((tensor.device for tensor in chain(model.parameters(), model.buffers())), None)
