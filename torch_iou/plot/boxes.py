@@ -12,7 +12,7 @@ from matplotlib.typing import ColorType
 from ..core.checks import ClassNames, as_list, one_of
 from ..core.detection.average_precision import box_shapes
 from ..core.detection.diagnosis import diagnose
-from ..core.detection.images import Quads, as_image, is_image
+from ..core.detection.images import as_image, is_image
 from ..core.detection.masks import mask_outlines
 from ..core.detection.options import BoxOptions, checked_formats, format_code
 from ..core.detection.protocols import PROTOCOLS, ProtocolName
@@ -98,7 +98,7 @@ def _read(side: Boxes, box_format: str | None, optional: tuple[str, ...]) -> dic
     if "boxes" not in image:
         raise ValueError(f"An image has no 'boxes': its keys are {list(image)}. For masks, use plot_instances.")
     if "corners" in image:  # from a report on files, beside the upright boxes around them
-        image = Quads(image, boxes=image["corners"])
+        image, box_format = {**image, "boxes": image["corners"]}, "xyxyxyxy"
     given = {key: to_numpy(image[key]) for key in ("boxes", "labels", *optional) if image.get(key) is not None}  # type: ignore[arg-type]
     code = format_code(getattr(image, "format", getattr(image["boxes"], "format", box_format)))
     rows, width = np.atleast_2d(given.pop("boxes")).astype(np.float64), WIDTHS[code]
