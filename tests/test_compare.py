@@ -230,6 +230,8 @@ def test_reports_with_nothing_by_image_give_a_table():
         assert comparison.differences.tolist() == [0, second - first] and comparison.resamples == 0
         assert comparison.intervals.shape == (2, 2) and np.isnan(comparison.difference_intervals).all()
         assert "There are no intervals: model 1" in str(comparison) and "95%" not in str(comparison)
+    with pytest.raises(ValueError, match="model 1 has boundary=1, but model 2 has boundary=2"):
+        compare([edges[0], report(partial(SEGMENTATION, boundary=2), masks[1], true_masks)])
     assert "two images or more" in str(compare(report(SEGMENTATION, masks[0][:1], true_masks[:1])))
     for make in (SEGMENTATION, BoxMAP, BoxIoU):
         assert np.isnan(compare([make().report()] * 2).scores).all()

@@ -117,6 +117,7 @@ def _of_pixels(report: PixelReport, headline: str) -> Entry:
     each = scores.per_image
     settings: dict[str, object] = {"class_names": report.class_names, "exclude": report.excluded}
     settings |= {"groups": (names, groups.classes)} if groups else {}
+    settings |= {"boundary": width} if (width := getattr(report, "_band_width", None)) else {}
     settings |= {"empty": each.empty} if each and by_image else {}
     entry = Entry(
         settings,

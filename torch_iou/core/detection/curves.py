@@ -17,6 +17,7 @@ from ..reports.box_outcomes import Tally
 from .protocols import PROTOCOLS
 from .scenes import Scene
 from .sweeping import Sweep
+from .units import are_normalised
 
 SIZES = ("small", "medium", "large")
 AREA_RANGES = np.array([[0, math.inf], [0, 32**2], [32**2, 96**2], [96**2, math.inf]])  # all, then SIZES
@@ -43,6 +44,7 @@ def summarise(
 ) -> BoxMAPReport:
     """With `only_ap`, which is quicker, the report has AP and AR but nothing about F1 or the cap."""
     protocol = PROTOCOLS[scene.protocol]
+    sizes_known = sizes_known and not ("boxes" in scene.target.columns and are_normalised(scene.target))
     rules = SweepRules(
         protocol.least_overlaps(thresholds),
         AREA_RANGES if sizes_known and caps else AREA_RANGES[:1],

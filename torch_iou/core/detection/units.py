@@ -26,7 +26,7 @@ def check_angle_units(sides: Sequence[Rows[HostArray]], formats: Sequence[str | 
                 raise _degrees_error(name, wide[0])
             if (
                 name == "target"
-                and _are_normalised(side)
+                and are_normalised(side)
                 and (np.sin(2 * angles[np.isfinite(angles)]) ** 2 > 1e-6).any()
             ):
                 raise ValueError(
@@ -71,7 +71,7 @@ def check_scales(preds: Rows[HostArray], target: Rows[HostArray]) -> None:
     """For records with no bad value. An untrained model's boxes may all be tiny, but then they lie in one place."""
     for name, side, other in (("target", target, preds), ("preds", preds, target)):
         boxes, sizes = side.columns["boxes"], other.columns["boxes"][:, 2:]
-        is_spread = _are_normalised(side) and (side is target or np.ptp(boxes[:, :2], axis=0).max() > 0.25)
+        is_spread = are_normalised(side) and (side is target or np.ptp(boxes[:, :2], axis=0).max() > 0.25)
         if is_spread and len(sizes) and np.median(sizes.min(1)) > 2 * _LARGEST_SHARE:
             raise ValueError(
                 f"The boxes of {name} look normalised, while those of the other side are in pixels. Multiply them by "
@@ -80,13 +80,13 @@ def check_scales(preds: Rows[HostArray], target: Rows[HostArray]) -> None:
 
 
 def refuse_added_pixel(target: Rows[HostArray], protocol: str) -> None:
-    if _are_normalised(target):
+    if are_normalised(target):
         raise ValueError(
             f"The target boxes look normalised, but protocol={protocol!r} adds a pixel to each width and height. "
             "Pass boxes in pixels."
         )
 
 
-def _are_normalised(side: Rows[HostArray]) -> bool:
+def are_normalised(side: Rows[HostArray]) -> bool:
     boxes = side.columns["boxes"]
     return all((np.abs(some) < _LARGEST_SHARE).all() for some in (boxes[:1], boxes)) and bool((boxes % 1).any())

@@ -202,6 +202,7 @@ class SegmentationReport(PixelReport):
     groups: GroupScores | None = field(default=None, kw_only=True)
     boundary_iou: Floats | None = field(default=None, kw_only=True)  # [C]
     mean_boundary_iou: float | None = field(default=None, kw_only=True)
+    _band_width: float | None = field(default=None, kw_only=True)  # the option `boundary`, for `compare`
 
     def _boundary(self) -> dict[str, Floats]:
         return {} if self.boundary_iou is None else {"boundary_iou": self.boundary_iou}

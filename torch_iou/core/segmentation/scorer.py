@@ -240,6 +240,7 @@ class SegmentationScorer(Scorer[SegmentationOptions, SegmentationReport]):
             groups=groups,
             boundary_iou=near_edges and near_edges.iou,
             mean_boundary_iou=near_edges and near_edges.mean_iou.item(),
+            _band_width=self.options.boundary,
         )
 
     def check(self, state: Snapshot[HostArray]) -> None:

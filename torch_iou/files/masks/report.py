@@ -8,7 +8,7 @@ from typing import Any
 
 from ...core.public import public
 from ...core.reports import PerImageScores, SegmentationReport
-from ...core.reports.base import Origin, Table, printable
+from ...core.reports.base import Table, printable
 from ...core.segmentation import SegmentationOptions
 from ..report import FilesReport
 from .choosing import Choice
@@ -36,10 +36,6 @@ class MaskFilesReport(FilesReport, SegmentationReport):
     def class_colours(self) -> Sequence[str] | None:
         """Each class's "#rrggbb", if the classes or the targets' palette have colours."""
         return self._colours
-
-    def origin(self) -> Origin:
-        boundary = self._counter.scoring.options.boundary
-        return Origin(self.images, settings={"boundary": boundary} if boundary else {})
 
     def labels(self, row: int) -> tuple[Pixels, Pixels]:
         """Read the predicted and true classes of a row of `images` again, with -1 for none."""
