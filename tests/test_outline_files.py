@@ -236,6 +236,11 @@ def test_masks_that_miss_what_their_own_boxes_find_are_refused(files):
     assert scored("box", **JSON, iou_type="segm", score_threshold=0.95)["mean_ap"] == 1
 
 
+def test_no_predicted_masks(files):
+    files(coco([{"segmentation": [SQUARE]}], []))
+    assert scored("box", **JSON, iou_type="segm")["mean_iou"] == 0
+
+
 def test_advice_on_sizes_sides_and_types(files):
     files({"t/a.txt": row(*SQUARE, "ship"), "p/Task1_ship.txt": row("a", 0.5, *SQUARE)})
     assert "--image-sizes" in refusal("box", **FOLDERS, iou_type="segm")

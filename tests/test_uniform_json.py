@@ -84,7 +84,7 @@ def outcome(backend, iou_type):
     ],
 )
 def test_results_written_alike_need_no_parser(files, monkeypatch, iou_type, style, more):
-    monkeypatch.setattr(uniform_json, "_PIECE_BYTES", 900)
+    monkeypatch.setattr(uniform_json, "_PIECE_BYTES", 1500)
     files({"p.json": json.dumps(results(40, **more), **style) + "\n"})
     expected = outcome("numpy", iou_type)
     monkeypatch.delattr(coco, "_parse")

@@ -19,7 +19,7 @@ from ..text import read_bytes, read_json, require_file
 from .annotations import Annotations, Image, known_size, label_of, outline_cause, rotated_cause
 from .coco_entries import Entries, Entry, Id, Outlined, in_pieces, is_list, parsed_entries, scan_rles, scanned_results
 from .outlines import SHAPE_COLUMNS, enclosing, has_numbers, image_namer, keep_outlines, with_boxes
-from .rows import grouped, objects, only
+from .rows import Numbering, grouped, objects, only
 from .workspaces import for_reading
 
 EntryT = TypeVar("EntryT")
@@ -144,9 +144,11 @@ def _annotations(
 ) -> Annotations:
     listed, names = _images(path, tables.images or []), _categories(path, tables.categories or [])
     columns, used = entries.columns, [_image(*key) for key in entries.images]
-    images, strays = _with_unlisted(listed, used)
-    positions = {_identity(image, listed): position for position, image in enumerate(images)}
-    image_rows = np.array([positions[_identity(image, listed)] for image in used], np.int64)
+    # Results may give one id to two files, such as 1.jpg and 01.jpg.
+    identities = [(str(image.id), None if listed else image.name) for image in (*listed, *used)]
+    every = dict(zip(identities[::-1], (*listed, *used)[::-1], strict=True))  # the first of each stays
+    image_rows = (positions := Numbering[tuple[str, Name | None]]()).of(identities)[len(listed) :]
+    images = [every[identity] for identity in positions]
     image_rows = image_rows[columns.pop("images").astype(np.int32, copy=False)]
     columns["places"], is_outlined = np.arange(1, len(image_rows) + 1, dtype=np.int32), "boxed" in columns
     found = Annotations(
@@ -162,7 +164,7 @@ def _annotations(
         or any(len(key) > 1 for key in entries.images),
         names=names,
     )
-    if listed and strays:
+    if listed and len(images) > len(listed):
         unlisted = np.arange(len(image_rows)) >= found.rows.starts[len(listed)]
         found.refuse(unlisted, f"its image_id {images[len(listed)].id!r:.50} is not among the file's images")
     for position, key in enumerate(entries.labels):
@@ -175,17 +177,6 @@ def _annotations(
     if is_outlined:
         _keep_shapes(found, is_target, iou_type, first_has_box=bool(columns["boxed"][0]))
     return found
-
-
-def _identity(image: Image, listed: list[Image]) -> tuple[str, Name | None]:
-    """Results may give one id to two files, such as 1.jpg and 01.jpg."""
-    return str(image.id), None if listed else image.name
-
-
-def _with_unlisted(listed: list[Image], used: list[Image]) -> tuple[list[Image], bool]:
-    known = {_identity(image, listed) for image in listed}
-    others = {identity: image for image in used if (identity := _identity(image, listed)) not in known}
-    return [*listed, *others.values()], bool(others)
 
 
 def _image(image_id: Id, file_name: str | int | None = None, width: object = None, height: object = None) -> Image:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import re
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -83,7 +84,7 @@ def parsed_entries(
 
     def boxes_of(entries: list[Any]) -> Column:
         if not isinstance(entries[0], Outlined):
-            return np.fromiter(chain.from_iterable([entry.bbox for entry in entries]), float, 4 * len(entries))
+            return _flat([entry.bbox for entry in entries], 4)
         masks.extend([entry.segmentation for entry in entries])
         corners.extend(map(_corners, entries) if iou_type == "obb" else [entry.poly for entry in entries])
         boxes = [entry.bbox for entry in entries]
@@ -117,13 +118,17 @@ def parsed_entries(
     return Entries(columns, [key if isinstance(key, tuple) else (key,) for key in image_keys], list(label_keys))
 
 
+def _flat(rows: list[Any], width: int) -> Column:
+    return np.frombuffer(b"".join(starmap(struct.Struct(f"{width}d").pack, rows)))
+
+
 def _padded(rows: list[Any], width: int) -> Column:
     """Flat. A row that is absent becomes zeros, and one of another width NaN."""
     if not any(rows):
         return np.zeros(width * len(rows))
     if not all(rows) or set(map(len, rows)) != {width}:
         rows = [row if row and len(row) == width else [math.nan if row else 0] * width for row in rows]
-    return np.fromiter(chain.from_iterable(rows), float, width * len(rows))
+    return _flat(rows, width)
 
 
 def _corners(entry: Outlined) -> Sequence[float] | None:

@@ -19,7 +19,7 @@ from ..options import option
 from ..text import decoded, numbered_lines, read_bytes
 from .annotations import Annotations, Image, Label, label_of
 from .layouts import Numbers, TextRules, apply_layout
-from .rows import Column, Numbering, Rows, stacked
+from .rows import Column, Numbering, Rows, floats_of, stacked
 
 _BATCH_BYTES = 1 << 17  # a batch's numbers stay in the cache until they are columns
 _PLAIN_NAME = re.compile(rb"\n([A-Za-z][\w-]*(?: (?!(?i:nan|inf))[A-Za-z][\w-]*)*) ")
@@ -112,7 +112,7 @@ class _Parser:
         lines = np.flatnonzero(widths >= 0)
         if len(listed) != len(number_ends) + 1 or (widths[lines] < 4).any():
             return None
-        values = np.fromiter(listed, float, len(number_ends))
+        values = floats_of(listed)[:-1]
         labels: list[Label]
         positions: Column
         if names:

@@ -61,7 +61,7 @@ class Scanned(NamedTuple, Generic[EntryT]):
 
 def scan_objects(host: HostWorkspace, text: HostArray, kind: type[EntryT]) -> Scanned[EntryT] | None:
     """For the bytes from the first object to the last, which get changed. None if they need a parser."""
-    if not (second := BETWEEN_ENTRIES.search(text.data)):
+    if not (second := BETWEEN_ENTRIES.search(text.data, 0, _PIECE_BYTES)):
         return None
     first, gap, width = text[: second.start() + 1].tobytes(), second[1], 0
 
@@ -77,10 +77,11 @@ def scan_objects(host: HostWorkspace, text: HostArray, kind: type[EntryT]) -> Sc
         return token[0] if token[1] else b'"%c"' % STRING_MARK if token[0].startswith(b'"') else b"%c" % NUMBER_MARK
 
     try:
+        msgspec.json.decode(first)  # the patterns hold only for valid JSON
         where = msgspec.json.decode(_VALUE_OR_KEY.sub(numbered, first), type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None
-    if width > _MOST_COLUMNS or NUMBER_MARK in first or STRING_MARK in first:
+    if width > _MOST_COLUMNS:
         return None
     layout, starts, stops = gap + _VALUE_OR_KEY.sub(marked, first), [0], []
     while cut := BETWEEN_ENTRIES.search(text.data, starts[-1] + _PIECE_BYTES):  # a wrong cut cannot fit the layout
