@@ -114,6 +114,13 @@ def test_a_mask_of_integers_holds_one_value_besides_0(place, dtype, values, plac
         assert np.isnan(overlaps(place, given[::2], given)).tolist() == [[False, True, False]] * 2
 
 
+def test_threads_share_out_many_small_masks():
+    small = blobs(np.random.default_rng(0), 7, 28, 28)
+    picks = np.random.default_rng(1).integers(7, size=6000)
+    found = mask_iou(small[picks[:200]], small[picks], backend="numba")
+    np.testing.assert_equal(found, plain_iou(small, small)[picks[:200]][:, picks])
+
+
 def test_no_masks(place):
     assert overlaps(place, torch.zeros(0, 1, 28, 28), torch.ones(2, 4, 4)).shape == (0, 2)
     assert overlaps(place, torch.ones(2, 4, 4), []).shape == (2, 0)

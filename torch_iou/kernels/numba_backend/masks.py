@@ -16,11 +16,11 @@ from numpy import uint64
 from ..arrays import FLOAT16, HostArray, Integers
 from ..threads import share_out, thread_limit
 from .compiling import helper, inlined, kernel
-from .label_blocks import BLOCK, above, same_as, zeros_and_ones
+from .label_blocks import BLOCK, above, zeros_and_ones
 from .memory import Row, count_bits, look_ahead, lowest_bit
 
 _BYTES_PER_THREAD = 1 << 21
-_ANYTHING, _ONE_VALUE, _ONES = range(3)  # what a mask with no threshold may hold besides 0
+_PIXELS_AT_ONCE = 1 << 16  # small masks are taken several at a time
 _FEW_TAKEN, _FEW_DONE, _MANY_TAKEN = range(3)  # the counters that threads share
 
 
@@ -44,12 +44,12 @@ def mask_overlaps(
     return (few_areas, many_areas, shared.T) if swap else (many_areas, few_areas, shared)
 
 
-def _side(masks: HostArray, threshold: float | None) -> tuple[HostArray, float | None, int]:
-    """[N, pixels], and how to read them. Integers of one size share their kernels."""
+def _side(masks: HostArray, threshold: float | None) -> tuple[HostArray, float | None, bool | None]:
+    """[N, pixels], the threshold, and whether they are integers, which need a check. None stands for floats."""
     flat = np.ascontiguousarray(masks).reshape(len(masks), masks.shape[1] * masks.shape[2])
-    if flat.dtype.kind in "biu":
-        return flat.view(f"u{flat.itemsize}"), None, _ANYTHING if flat.dtype.kind == "b" else _ONE_VALUE
-    return flat.view(FLOAT16) if flat.dtype.char == "e" else flat, threshold, _ONES if threshold is None else _ANYTHING
+    if flat.dtype.kind in "biu":  # those of one size share their kernels
+        return flat.view(f"u{flat.itemsize}"), None, flat.dtype.kind != "b"
+    return flat.view(FLOAT16) if flat.dtype.char == "e" else flat, threshold, None
 
 
 @inlined
@@ -58,35 +58,42 @@ def _lowest_bits(count: int) -> uint64:
 
 
 @inlined
-def _inside(pixels: HostArray, start: int, threshold: float | None) -> tuple[Any, Any]:
-    """Which of 64 pixels are in the mask, and which are NaN against a threshold."""
+def _inside(pixels: HostArray, start: int, threshold: float | None, integers: bool | None) -> Any:
+    """Which of 64 pixels are in the mask, and which hold a float that says neither."""
     look_ahead(pixels, uint64(start), BLOCK)
-    if threshold is None:
-        return ~zeros_and_ones(pixels, uint64(start))[0], uint64(0)
-    inside, nans = above(pixels, uint64(start), threshold)
-    return inside, nans
+    if threshold is not None:
+        return above(pixels, uint64(start), threshold)
+    zeros, ones = zeros_and_ones(pixels, uint64(start))
+    return ~zeros, ~(zeros | ones) if integers is None else uint64(0)
+
+
+@inlined
+def _holds_another(pixels: HostArray, value: Any) -> bool:
+    found = False
+    for index in range(len(pixels)):
+        found |= (pixels[index] != 0) & (pixels[index] != value)
+    return found
 
 
 @helper
-def _pack(pixels: HostArray, threshold: float | None, allowed: int, packed: HostArray) -> int:
+def _pack(pixels: HostArray, threshold: float | None, integers: bool | None, packed: HostArray) -> int:
     """Write the words and then their marks. Return the area, or -1 for a stray value."""
     words, area, strays, sample = (len(pixels) + BLOCK - 1) // BLOCK, 0, uint64(0), -1
     for first in range(0, words, BLOCK):
         start, stop = BLOCK * first, min(first + BLOCK, words)
         while start < BLOCK * stop and len(pixels) - start >= BLOCK:  # this loop has no code for a short block
-            word, nans = _inside(pixels, start, threshold)
-            packed[uint64(start >> 6)], strays, start = word, strays | nans, start + BLOCK
+            word, odd = _inside(pixels, start, threshold, integers)
+            packed[uint64(start >> 6)], strays, start = word, strays | odd, start + BLOCK
         if start < BLOCK * stop:  # the zeros past the end may be above the threshold
-            word, nans = _inside(pixels, start, threshold)
-            packed[words - 1], strays = word & _lowest_bits(len(pixels) - start), strays | nans
+            word, odd = _inside(pixels, start, threshold, integers)
+            packed[words - 1], strays = word & _lowest_bits(len(pixels) - start), strays | odd
         packed[words + first // BLOCK] = marks = ~zeros_and_ones(packed, first)[0] & _lowest_bits(words - first)
         for index in range(first, stop if marks else first):
             area += count_bits(packed[uint64(index)])
-        while marks and allowed != _ANYTHING:
-            index, marks = first + lowest_bit(marks), marks & marks - uint64(1)
-            word, start = packed[uint64(index)], BLOCK * index
-            sample = start + lowest_bit(word) if sample < 0 else sample
-            strays |= word & ~(zeros_and_ones(pixels, start)[1] if allowed == _ONES else same_as(pixels, start, sample))
+        if integers is not None and integers and marks:
+            start, stop = BLOCK * (first + lowest_bit(marks)), BLOCK * stop
+            sample = start + lowest_bit(packed[start >> 6]) if sample < 0 else sample
+            strays |= uint64(_holds_another(pixels[start:stop], pixels[sample]))
     return -1 if strays else area
 
 
@@ -116,29 +123,32 @@ def _add_atomically(typing: Any, counters: Any, index: Any, amount: Any) -> Any:
 def _pack_and_compare(
     few: HostArray,
     few_threshold: float | None,
-    few_allowed: int,
+    few_integers: bool | None,
     packed: HostArray,
     few_areas: Integers,
     many: HostArray,
     threshold: float | None,
-    allowed: int,
+    integers: bool | None,
     spare: HostArray,
     areas: Integers,
     shared: Integers,
     aligned: bool,
     progress: Integers,
 ) -> None:
-    """Every thread runs this once, and takes the next mask that is free."""
-    index = _add_atomically(progress, _FEW_TAKEN, 1)
-    while index < len(few):
-        few_areas[index] = _pack(few[index], few_threshold, few_allowed, packed[index])
-        _add_atomically(progress, _FEW_DONE, 1)
-        index = _add_atomically(progress, _FEW_TAKEN, 1)
-    index, words = _add_atomically(progress, _MANY_TAKEN, 1), (many.shape[1] + BLOCK - 1) // BLOCK
-    while index < len(many):
-        areas[index] = _pack(many[index], threshold, allowed, spare)
-        while _add_atomically(progress, _FEW_DONE, 0) < len(few):
-            pass  # another thread is still on its last
-        for other in range(shared.shape[1]):
-            shared[index, other] = _count_common(spare, packed[index if aligned else other], words)
-        index = _add_atomically(progress, _MANY_TAKEN, 1)
+    """Every thread runs this once, and takes the next masks that are free."""
+    words, ready, step = (many.shape[1] + BLOCK - 1) // BLOCK, 0, 1 + _PIXELS_AT_ONCE // (many.shape[1] + 1)
+    first = _add_atomically(progress, _FEW_TAKEN, step)
+    while first < len(few):
+        for index in range(first, min(first + step, len(few))):
+            few_areas[index] = _pack(few[index], few_threshold, few_integers, packed[index])
+        _add_atomically(progress, _FEW_DONE, min(step, len(few) - first))
+        first = _add_atomically(progress, _FEW_TAKEN, step)
+    first = _add_atomically(progress, _MANY_TAKEN, step)
+    while first < len(many):
+        for index in range(first, min(first + step, len(many))):
+            areas[index] = _pack(many[index], threshold, integers, spare)
+            while ready < len(few):  # another thread may still be on its last
+                ready = _add_atomically(progress, _FEW_DONE, 0)
+            for other in range(shared.shape[1]):
+                shared[index, other] = _count_common(spare, packed[index if aligned else other], words)
+        first = _add_atomically(progress, _MANY_TAKEN, step)
