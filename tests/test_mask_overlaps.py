@@ -7,7 +7,6 @@ import os
 import random
 from collections import namedtuple
 
-import msgspec
 import numpy as np
 import pytest
 import torch
@@ -255,19 +254,6 @@ def test_every_encoding_gives_the_same_overlaps(host, coco, monkeypatch):
     np.testing.assert_equal(found[2:], [part[alike] for part in expected[2:]])
 
 
-@pytest.mark.parametrize("style", [{}, {"sort_keys": True, "indent": 1}, {"separators": (",", ":")}])
-def test_unparsed_json_reads_as_parsed_json_does(host, style):
-    def raw(mask):
-        return msgspec.Raw(json.dumps(mask, **style))
-
-    plain = [{"size": [4, 5], "counts": "37:"}, {"size": [4, 5], "counts": "0d0"}], [{"size": [9, 5], "counts": "1\\1"}]
-    others = [RLE, TRIANGLE, [[0, -0.5, 3e0, 1e-7, 2.25, 4]] * 2, plain[0][0] | {"more": 1}], plain[1]
-    for images in (plain, others):
-        found = coco_overlaps(host, [list(map(raw, image)) for image in images], images)
-        np.testing.assert_equal(tuple(found), tuple(coco_overlaps(host, images, images)))
-        assert found.pred_areas[-1] == 44
-
-
 def test_the_largest_masks_stay_in_runs(host, coco):
     size, pixels = [25_000, 40_000], 10**9
     halves = [{"size": size, "counts": counts} for counts in ([0, pixels], [pixels // 2, 0, 0, pixels // 2])]
@@ -344,7 +330,6 @@ def test_fuzzed_masks_are_refused_or_read_alike():
         mask = mutated(copy.deepcopy(rng.choice(sound)))
         found = outcome("numpy", mask)
         assert found == outcome("numba", mask), mask
-        assert found == outcome("numba", msgspec.Raw(json.dumps(mask, default=bytes.decode))) or "b'" in str(mask), mask
         kinds.add(type(found))
     assert kinds == {list, str}
 

@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -247,3 +248,26 @@ def test_advice_on_sizes_sides_and_types(files):
     assert "swapped" in refusal("box", target="p", pred="t", iou_type="obb")
     files({"y/a.txt": "0 .1 .1 .5 .1 .3 .5", "z/a.txt": "0 .3 .3 .4 .4 .9"})
     assert "For masks, pass --iou-type segm" in notes(scored("box", target="y", pred="z", target_format="polygon"))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "numba"])
+@pytest.mark.parametrize("last", [None, [SQUARE], {"size": [50, 80], "counts": [4000]}])
+def test_rles_kept_as_columns_are_scored_shown_and_pickled(files, monkeypatch, backend, last):
+    monkeypatch.setattr("torch_iou.files.boxes.coco_entries._PIECE_BYTES", 300)
+    dataset, results = as_coco(*mask_images(np.random.default_rng(3), 4, 50, 80))
+    results = results[::2] + results[1::2] + [results[0] | {"segmentation": last}] * bool(last)
+    reports = []
+    for more in ({}, {"area": float("nan")}):  # with NaN, the standard parser reads it
+        files({"t.json": json.dumps(dataset), "p.json": json.dumps([each | more for each in results])})
+        reports.append(pickle.loads(pickle.dumps(score_boxes("p.json", "t.json", iou_type="segm", backend=backend))))
+    assert ["text" in each._data.preds.columns for each in reports] == [not last, False]
+    shown = [json.dumps([list(each.boxes(image)[0]["masks"]) for image in range(4)]) for each in reports]
+    assert json.loads(shown[0]) == json.loads(shown[1])
+    np.testing.assert_equal(*((each.to_dict(), each.diagnosis.errors) for each in reports))
+
+
+def test_a_pickle_with_unparsed_masks_opens(files):
+    files(coco([{"segmentation": [SQUARE]}], [{"segmentation": [SQUARE]}]))
+    report = score_boxes("p.json", "t.json", iou_type="segm")
+    report._data.preds.columns["masks"][0] = msgspec.Raw(json.dumps([SQUARE]))
+    assert pickle.loads(pickle.dumps(report)).diagnosis.errors["missed"] == 0

@@ -63,16 +63,6 @@ class Kernels(Protocol[ArrayT]):
 class ShapeKernels(Protocol):
     """The jobs on shapes that only the host does."""
 
-    def scan_entries(self, text: HostArray, start: int, layout: bytes, gap: int, /) -> Floats | None:
-        """A row for each JSON entry from `start` on, if all are written as `layout`. None asks for a parser.
-
-        The first `gap` bytes of `layout` lie between entries. A number gives one cell. A string is unescaped in place
-        and gives two, where it starts and stops, which are those of the row before if that has the same string.
-        """
-
-    def scan_polygons(self, text: HostArray, /) -> tuple[Floats, Integers, Integers] | None:
-        """For valid JSON lists laid end to end, the numbers, where rings start among those, and lists among rings."""
-
     def decode_rles(self, text: HostArray, spans: Integers, /) -> tuple[Runs, Integers]:
         """For COCO's strings at [N, 2] `spans` of bytes. Also the sum of each one's counts, or -1 if it is damaged."""
 

@@ -13,7 +13,6 @@ XYWHR, CXCYWHR, OBB, XYXYXYXY = range(3, 7)  # after the upright formats
 WIDTHS = 4, 4, 4, 5, 5, 5, 8  # the numbers in a row of each format
 POSITION_BITS = 31  # a pixel's position and its mask's number fit one int64, which sorts by both
 LONGEST_COUNT = 7  # characters of a compressed RLE
-NUMBER_MARK, STRING_MARK = 1, 2  # in the layout of a JSON entry, a number and what lies between a string's quotes
 
 
 class RotatedRequest(NamedTuple):

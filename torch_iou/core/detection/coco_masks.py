@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from array import array
+import struct
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from ...kernels.arrays import Floats, HostArray, Integers, starts_of
+from ...kernels.arrays import HostArray, Integers, starts_of
 from ...kernels.polygons import columns_before, fine
 from ...kernels.portable.rle import group_sums, runs_of_counts
 from ...kernels.shape_spec import Runs
@@ -33,7 +32,7 @@ _KINDS = (
 
 @dataclass(slots=True)
 class RleStrings:
-    """One image's compressed RLEs, left in the text of their file."""
+    """One image's compressed RLEs, as columns."""
 
     text: HostArray
     table: Integers  # [N, 4]: where the string starts and stops, the height and the width
@@ -79,36 +78,6 @@ def is_rle_type(kind: type) -> bool:
     return issubclass(kind, Mapping) or hasattr(kind, "counts")
 
 
-def _is_json_type(kind: type) -> bool:
-    return kind.__name__ == "Raw"  # msgspec's, which is slow to import
-
-
-def parsed_masks(masks: Sequence[Any], but_lists: bool = False) -> list[Any]:
-    """With those that are JSON parsed, all at once."""
-    is_json, texts, _ = _split(masks := list(masks), _is_json_type)
-    if not texts:
-        return masks
-    import msgspec
-
-    rows = np.flatnonzero(is_json)
-    if but_lists:
-        rows = rows[np.frombuffer(b"".join(texts), np.uint8)[_starts(texts)[:-1]] != ord("[")]
-    texts = [masks[row] for row in rows.tolist()]
-    try:
-        parsed = msgspec.json.decode(b"[%b]" % b",".join(texts))
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        parsed = map(_parsed_leniently, texts)
-    for row, mask in zip(rows.tolist(), parsed, strict=True):
-        masks[row] = mask
-    return masks
-
-
-def _parsed_leniently(text: bytes) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(bytes(text))  # it takes NaN, and numbers out of range
-    return None  # which is refused, with its image's name
-
-
 def _fields(rles: list[Any], key: str) -> list[Any]:
     """None where one is missing."""
     with suppress(KeyError, TypeError, AttributeError, IndexError):
@@ -130,8 +99,9 @@ def _numbers(parts: list[Any], whole: bool, refuse: Callable[[int], NoReturn]) -
     """Lists or arrays of numbers end to end, and where each starts. Fractional ones may also come as [K, 2] points."""
     dtype = np.int64 if whole else np.float64
     if set(map(type, parts)) <= {list, tuple}:
-        with suppress(TypeError, ValueError, OverflowError):
-            return np.frombuffer(array("q" if whole else "d", list(chain.from_iterable(parts))), dtype), _starts(parts)
+        with suppress(struct.error, TypeError, ValueError, OverflowError):
+            layout = f"{(starts := _starts(parts))[-1]}{'q' if whole else 'd'}"
+            return np.frombuffer(struct.pack(layout, *chain.from_iterable(parts)), dtype), starts
     arrays = []
     for index, part in enumerate(parts):
         try:
@@ -149,7 +119,7 @@ def _numbers(parts: list[Any], whole: bool, refuse: Callable[[int], NoReturn]) -
 class CocoMasks:
     """One side of some images, each a list of RLEs and lists of polygons. `name` takes an image's place among them.
 
-    A file's masks may be left as `msgspec.Raw`. If one image is `RleStrings`, all are, of one text.
+    If one image is `RleStrings`, all are, of one text.
     """
 
     def __init__(self, host: HostWorkspace, images: Sequence[Listed], name: Callable[[int], str]) -> None:
@@ -157,7 +127,7 @@ class CocoMasks:
         self._images = np.arange(len(images)).repeat(np.diff(self.starts))
         in_text = [image for image in images if isinstance(image, RleStrings)]
         masks = list(chain.from_iterable(image for image in images if not isinstance(image, RleStrings)))
-        self._sort_out(parsed_masks(masks, but_lists=True))  # a kernel reads polygons sooner
+        self._sort_out(masks)
         self._strings: tuple[HostArray, Integers] | None = None
         if in_text:
             table = np.concatenate([image.table for image in in_text])
@@ -244,22 +214,13 @@ class CocoMasks:
         )
         return runs
 
-    def _rings(self) -> tuple[Floats, Integers, Integers]:
-        """The polygons' numbers, where each ring starts among them, and where each mask starts among the rings."""
-        if _split(self._polygons, _is_json_type)[0].all():
-            text = np.frombuffer(b"".join(self._polygons), np.uint8)
-            if scanned := self._host.kernels.scan_polygons(text):
-                return scanned
-        rows, polygons = self._polygon_rows, parsed_masks(self._polygons)
-        is_list, lists, _ = _split(polygons, lambda kind: issubclass(kind, list | tuple))
-        self._check(rows, ~is_list, _KINDS)
-        owners, rings = rows.repeat(np.diff(starts := _starts(lists))), list(chain.from_iterable(lists))
-        return *_numbers(rings, False, lambda index: self._refuse(owners[index], _KINDS)), starts
-
     def _draw(self, sizes: Integers, borrowed: HostArray) -> Runs:
-        rows, (numbers, ring_starts, starts) = self._polygon_rows, self._rings()
+        rows = self._polygon_rows
+        self._check(rows, ~_split(self._polygons, lambda kind: issubclass(kind, list | tuple))[0], _KINDS)
+        starts, rings = _starts(self._polygons), list(chain.from_iterable(self._polygons))
         self._check(rows, np.diff(starts) == 0, "is an empty list, with no polygon.")
         owners = rows.repeat(np.diff(starts))
+        numbers, ring_starts = _numbers(rings, False, lambda index: self._refuse(owners[index], _KINDS))
         lengths = np.diff(ring_starts)
         self._check(
             owners,

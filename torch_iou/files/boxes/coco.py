@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -10,17 +9,15 @@ from typing import Generic, TypeVar
 import msgspec
 import numpy as np
 
-from ...core.backends import BackendName
 from ...core.limits import MAX_JSON_BYTES
 from ...core.workspace import array_workspace
 from ..folders import PHOTO_EXTENSIONS, Name
 from ..options import option
-from ..text import read_bytes, read_json, require_file
+from ..text import read_bytes, read_json
 from .annotations import Annotations, Image, known_size, label_of, outline_cause, rotated_cause
-from .coco_entries import Entries, Entry, Id, Outlined, in_pieces, is_list, parsed_entries, scan_rles, scanned_results
+from .coco_entries import Entries, Entry, Id, Outlined, Unchecked, in_pieces, is_list, parsed_entries
 from .outlines import SHAPE_COLUMNS, enclosing, has_numbers, image_namer, keep_outlines, with_boxes
-from .rows import Numbering, grouped, objects, only
-from .workspaces import for_reading
+from .rows import Column, Numbering, grouped, objects, only
 
 EntryT = TypeVar("EntryT")
 
@@ -46,30 +43,22 @@ class _DataSet(msgspec.Struct, Generic[EntryT]):
     categories: list[_Category] | None = None
 
 
-def read_coco(path: Path, is_target: bool, iou_type: str | None, backend: BackendName = "numpy") -> Annotations:
-    kind, size = Outlined if iou_type in SHAPE_COLUMNS else Entry, require_file(path)
-    host = for_reading(backend, size, iou_type == "segm") if size <= MAX_JSON_BYTES else None
-    if host and not is_target and (entries := scanned_results(host, path, kind, iou_type)):
-        return _annotations(path, "result", _DataSet([]), entries, is_target, iou_type)
-    unit, tables, entries = _parse(path, kind, is_target, iou_type)
-    if host and iou_type == "segm" and "masks" in entries.columns:
-        scan_rles(host, entries.columns)
-    return _annotations(path, unit, tables, entries, is_target, iou_type)
+_NO_TABLES: _DataSet[Entry] = _DataSet([])
 
 
-def _parse(
-    path: Path, kind: type[Entry], is_target: bool, iou_type: str | None
-) -> tuple[str, _DataSet[Entry], Entries]:
-    data = read_bytes(path, MAX_JSON_BYTES)
-    unit = "result" if is_list(data) else "annotation"
+def read_coco(path: Path, is_target: bool, iou_type: str | None = None) -> Annotations:
+    data, kind = read_bytes(path, MAX_JSON_BYTES), Outlined if iou_type in SHAPE_COLUMNS else Entry
+    unit, tables, entries = "result" if is_list(data) else "annotation", _NO_TABLES, None
     try:
         if unit == "result":
-            return unit, _DataSet([]), parsed_entries(in_pieces(data, kind), is_target, iou_type, False, False)
-        tables = msgspec.json.decode(data, type=_DataSet[kind], strict=False)  # type: ignore[valid-type]
+            entries = parsed_entries(in_pieces(data, kind), is_target, iou_type, False, False)
+        else:
+            tables = msgspec.json.decode(data, type=_DataSet[kind], strict=False)  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         tables = _read_whole(path, iou_type)
     listed = bool(tables.images), bool(tables.categories)
-    return unit, tables, parsed_entries([tables.annotations], is_target, iou_type, *listed)
+    entries = entries or parsed_entries([tables.annotations], is_target, iou_type, *listed)
+    return _annotations(path, unit, tables, entries, is_target, iou_type)
 
 
 def _read_whole(path: Path, iou_type: str | None) -> _DataSet[Entry]:
@@ -82,9 +71,7 @@ def _read_whole(path: Path, iou_type: str | None) -> _DataSet[Entry]:
     boxless = next((entry for entry in entries if not entry.get("bbox") and _has_outline(entry)), None)
     if boxless and not iou_type:
         raise ValueError(f"{path}: {rotated_cause() if 'poly' in boxless else outline_cause()}.")
-    kind = Outlined if boxless or iou_type in SHAPE_COLUMNS else Entry
-    for entry in entries if kind is Outlined else ():
-        entry["segmentation"] = msgspec.Raw(json.dumps(entry.get("segmentation")))
+    kind = Unchecked if boxless or iou_type in SHAPE_COLUMNS else Entry
     try:
         if isinstance(document, list):
             return _DataSet(msgspec.convert(document, list[kind], strict=False))  # type: ignore[valid-type]
@@ -103,6 +90,11 @@ def _has_outline(entry: dict[str, object]) -> bool:
     return bool(entry.get("poly") or entry.get("segmentation"))
 
 
+def _drop_masks(columns: dict[str, Column]) -> None:
+    del columns["masks"]
+    columns.pop("text", None)
+
+
 def _keep_shapes(found: Annotations, is_target: bool, iou_type: str | None, first_has_box: bool) -> None:
     """Leave the one column of shapes that is scored, and give the rows that lack a box one."""
     columns = found.rows.columns
@@ -114,7 +106,7 @@ def _keep_shapes(found: Annotations, is_target: bool, iou_type: str | None, firs
         found.refuse(~has_corners | has_numbers(np.isnan(corners)), cause)
         keep_outlines(found, corners.reshape(-1, 2), np.full(len(corners), 4), iou_type)
         columns["boxes"] = enclosing(corners)
-        columns.pop("masks", None)
+        _drop_masks(columns)
         return
     found.refuse(np.isnan(boxes[:, 3]), _BOX_RULE)
     if has_corners.any():
@@ -128,7 +120,7 @@ def _keep_shapes(found: Annotations, is_target: bool, iou_type: str | None, firs
             array_workspace("numpy"), only(found.rows, unknown), image_namer(found.images, found.source)
         )
         boxes[unknown] = lacking.columns["boxes"]
-        del columns["masks"]
+        _drop_masks(columns)
         return
     if not is_target or absent.all():
         found.refuse(absent, f"it has no 'segmentation', which {option('iou_type', 'segm')} needs")

@@ -80,12 +80,7 @@ def read_target(source: Path | list[str], options: FileOptions, other: Path | No
     classes = options.classes or own_classes(split or source)
     keypoints = (classes and classes.keypoint_numbers) or (split and (split.classes.keypoint_numbers or 0))
     rules = TextRules(
-        "target",
-        options.target_format,
-        set(classes.names if classes else ()),
-        keypoints,
-        options.iou_type,
-        options.backend,
+        "target", options.target_format, set(classes.names if classes else ()), keypoints, options.iou_type
     )
     found = read_annotations(split or source, rules, other)
     if found.format == "results":
@@ -170,7 +165,7 @@ def _read_preds(
     is_outlined = target.split and true.format == "polygon" and not options.pred_classes
     keypoints = declared[0] if declared else 0 if is_outlined else None
     names |= set(options.classes.names if options.classes else ())
-    rules = TextRules("pred", options.pred_format, names, keypoints, options.iou_type, options.backend)
+    rules = TextRules("pred", options.pred_format, names, keypoints, options.iou_type)
     preds = read_annotations(source, rules, other)
     if preds.outlined and not options.iou_type and not options.pred_format:
         raise ValueError(f"{preds.source}: {outline_cause('pred')}.")

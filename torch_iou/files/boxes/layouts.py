@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.backends import BackendName
 from ...kernels.arrays import Floats, Integers, starts_of
 from ..options import option
 from .annotations import PIXEL_SIZED, Annotations, beyond, rotated_cause
@@ -28,7 +27,6 @@ class TextRules(NamedTuple):
     names: Collection[str] = ()  # of classes
     keypoint_numbers: int | None = None  # 0 if there are known to be no poses
     iou_type: str | None = None
-    backend: BackendName = "numpy"
 
 
 class Numbers:

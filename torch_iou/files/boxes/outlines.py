@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...core.detection.coco_masks import Listed, RleStrings, parsed_masks
+from ...core.detection.coco_masks import Listed, RleStrings
 from ...core.detection.mask_outlines import mask_boxes
 from ...core.workspace import HostWorkspace, array_workspace
 from ...kernels import numpy_ops
@@ -95,7 +95,14 @@ def shown_columns(image: Rows) -> dict[str, Column]:
         if key != "lines"
     }
     columns |= {key: columns[key].view(bool) for key in ("iscrowd", "difficult") if key in columns}
-    if "text" in columns:
-        rles = zip(columns.pop("text"), columns["masks"].tolist(), strict=True)
-        columns["masks"] = objects([{"size": size, "counts": str(text[a:b], "ascii")} for text, (a, b, *size) in rles])
-    return columns | ({"masks": objects(parsed_masks(columns["masks"].tolist()))} if "masks" in columns else {})
+    if "masks" in columns:
+        columns["masks"] = objects(mask_objects(columns))
+    return {key: values for key, values in columns.items() if key != "text"}
+
+
+def mask_objects(columns: dict[str, Column]) -> list[object]:
+    """As COCO writes them."""
+    if "text" not in columns:
+        return list(columns["masks"])
+    rles = zip(columns["text"], columns["masks"].tolist(), strict=True)
+    return [{"size": size, "counts": str(text[start:stop], "ascii")} for text, (start, stop, *size) in rles]

@@ -57,7 +57,7 @@ def _read(source: Path | list[str] | Split, rules: TextRules, other: Path | None
     if (kind := extension(source.name)) in _TABLES:
         return read_csv_rows(source, rules.side, rules.layout)
     if kind == ".json" and not _is_labelme(source):
-        return read_coco(source, rules.side == "target", rules.iou_type, rules.backend)
+        return read_coco(source, rules.side == "target", rules.iou_type)
     return _read_files(str(source), named_files([str(source)], _ONE_IMAGE), rules)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Raw
 
 from ...core.checks import one_of
 from ...core.detection import BoxIoUOptions, BoxMAPOptions
@@ -22,7 +24,7 @@ from .annotations import Image, Size
 from .data_set import DataSet
 from .metrics import Scoring, diagnosed
 from .outlines import shown_columns
-from .rows import Column, Rows, between
+from .rows import Column, Rows, between, objects
 
 
 @public()
@@ -108,6 +110,13 @@ class BoxFilesReport(FilesReport, BoxIoUReport):
 
     def origin(self) -> Origin:
         return Origin(self.images, self._listed, not self.normalized, {"iou_type": self.iou_type})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for side in (self._data.preds, self._data.target):  # earlier pickles hold their masks as unparsed JSON
+            if "masks" in side.columns and "text" not in side.columns:
+                masks = side.columns["masks"]
+                side.columns["masks"] = objects([json.loads(bytes(m)) if isinstance(m, Raw) else m for m in masks])
 
     @staticmethod
     def _upgraded(state: dict[str, Any]) -> dict[str, Any]:

@@ -12,8 +12,6 @@ from .rows import Rows
 
 # The least work that repays loading Numba.
 _ROWS, _PAIRS, _MASKS = 300_000, 4_000_000, 20_000
-_BOX_BYTES, _MASK_BYTES = 128 << 20, 6 << 20
-_BYTES_ONCE_LOADED = 1 << 20
 
 
 def has_numba() -> bool:
@@ -22,12 +20,6 @@ def has_numba() -> bool:
 
 def for_samples(backend: BackendName) -> HostWorkspace:
     return array_workspace("numpy" if backend == "auto" and not has_numba() else backend)
-
-
-def for_reading(backend: BackendName, size: int, of_masks: bool) -> HostWorkspace | None:
-    """The kernels to scan so many bytes of JSON, or None if a parser is as good."""
-    least = _BYTES_ONCE_LOADED if has_numba() else _MASK_BYTES if of_masks else _BOX_BYTES
-    return array_workspace(backend) if backend == "numba" or (backend == "auto" and size >= least) else None
 
 
 def for_scoring(backend: BackendName, preds: Rows, target: Rows, loaded: bool) -> HostWorkspace:

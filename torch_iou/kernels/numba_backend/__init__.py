@@ -2,7 +2,6 @@
 
 from .aligned import match_aligned
 from .images import count_images
-from .json_text import scan_entries, scan_polygons
 from .masks import mask_overlaps
 from .matching import match_boxes
 from .one_hot import hot_channels
@@ -31,8 +30,6 @@ __all__ = [
     "resampled_ap",
     "rotated_overlaps",
     "run_overlaps",
-    "scan_entries",
-    "scan_polygons",
     "sweep_detections",
     "take_in_turn",
 ]

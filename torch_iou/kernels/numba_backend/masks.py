@@ -31,7 +31,8 @@ def mask_overlaps(
     many, few = [_side(masks1, threshold), _side(masks2, None)][:: -1 if swap else 1]
     words = -(-many[0].shape[1] // BLOCK)
     threads = min(thread_limit(), (masks1.nbytes + masks2.nbytes) // _BYTES_PER_THREAD)
-    packed, spare = (np.empty((count, words + -(-words // BLOCK)), uint64) for count in (len(few[0]), max(1, threads)))
+    packed = np.empty((len(few[0]), words + -(-words // BLOCK)), uint64)
+    spare = np.empty((max(1, threads), packed.shape[1] + BLOCK), uint64)  # padded, so threads share no cache line
     many_areas, few_areas = np.empty(len(many[0]), np.int64), np.empty(len(packed), np.int64)
     shared = np.empty((len(many_areas), 1 if aligned else len(packed)), np.int64)
 
@@ -100,13 +101,19 @@ def _pack(pixels: HostArray, threshold: float | None, integers: bool | None, pac
 @inlined
 def _count_common(a: HostArray, b: HostArray, words: int) -> int:
     total = 0
-    for group in range(words, len(a)):
+    for group in range(words, len(b)):
         marks, first = a[uint64(group)] & b[uint64(group)], 64 * (group - words)
         while marks:
             word = uint64(first + lowest_bit(marks))
             total += count_bits(a[word] & b[word])
             marks &= marks - uint64(1)
     return total
+
+
+@helper
+def _compare(mask: HostArray, others: HostArray, words: int, shared: Integers) -> None:
+    for other in range(len(shared)):
+        shared[other] = _count_common(mask, others[other], words)
 
 
 @intrinsic
@@ -149,6 +156,5 @@ def _pack_and_compare(
             areas[index] = _pack(many[index], threshold, integers, spare)
             while ready < len(few):  # another thread may still be on its last
                 ready = _add_atomically(progress, _FEW_DONE, 0)
-            for other in range(shared.shape[1]):
-                shared[index, other] = _count_common(spare, packed[index if aligned else other], words)
+            _compare(spare, packed[index if aligned else 0 :], words, shared[index])
         first = _add_atomically(progress, _MANY_TAKEN, step)

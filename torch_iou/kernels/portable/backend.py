@@ -85,7 +85,6 @@ class PortableKernels(Generic[ArrayT]):
 
 
 class _NumpyKernels(PortableKernels[HostArray]):
-    scan_entries = scan_polygons = staticmethod(rle.leave_to_parser)
     decode_rles, draw_polygons = staticmethod(rle.decode_rles), staticmethod(rle.draw_polygons)
     run_overlaps, paint_runs = staticmethod(rle.run_overlaps), staticmethod(rle.paint_runs)
     sweep_detections = staticmethod(sweep.sweep_detections)

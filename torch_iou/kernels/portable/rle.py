@@ -33,15 +33,13 @@ def runs_of_counts(counts: Integers, starts: Integers) -> tuple[Runs, Integers]:
     return Runs(run_starts, spans.astype(np.int32), group_sums(counts[inside], run_starts)), totals
 
 
-def leave_to_parser(*arguments: object) -> None:
-    """numpy would scan JSON no quicker than a parser does."""
-
-
 def decode_rles(text: HostArray, spans: Integers) -> tuple[Runs, Integers]:
     starts = starts_of(sizes := spans[:, 1] - spans[:, 0])
-    if (spans[:, 0] != starts[:-1]).any():
+    if len(spans) and (spans[1:, 0] == spans[:-1, 1]).all():
+        text = text[spans[0, 0] : spans[-1, 1]]
+    else:
         text = text[(spans[:, 0] - starts[:-1]).repeat(sizes) + np.arange(starts[-1])]
-    codes = text[: starts[-1]] - np.uint8(48)  # five bits, lowest first, and a sixth if the count goes on
+    codes = text - np.uint8(48)  # five bits, lowest first, and a sixth if the count goes on
     last, bad = codes & 32 == 0, codes > 63
     ends = starts[1:][np.diff(starts) > 0] - 1
     bad[ends] |= ~last[ends]
