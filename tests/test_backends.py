@@ -62,11 +62,11 @@ def test_a_variant_that_cannot_be_built_falls_back_alone(card, monkeypatch):
 
     workspace, compile_kernel, attempts = TensorWorkspace("auto", CPU), launching._compile, []
 
-    def compile_some(kernel, programs, warps, arguments):
-        if kernel.__name__ in ("_finish_images", "_merge_batch") or arguments[0].dtype == torch.uint8:
-            attempts.append(kernel)
+    def compile_some(launch):
+        if launch.kernel.__name__ in ("_match_images", "_merge_batch") or launch.arguments[0].dtype == torch.uint8:
+            attempts.append(launch)
             raise RuntimeError("no such instruction")
-        return compile_kernel(kernel, programs, warps, arguments)
+        return compile_kernel(launch)
 
     monkeypatch.setattr(
         base,
@@ -74,6 +74,7 @@ def test_a_variant_that_cannot_be_built_falls_back_alone(card, monkeypatch):
         lambda backend, device: workspace if backend == "auto" else workspace_for(backend, device),
     )
     monkeypatch.setattr(launching, "_compile", compile_some)
+    monkeypatch.setattr(launching, "_compiled", {})
     monkeypatch.setattr(building, "_failures", {})
     attempts_by_round = []
     pixels, labels = SegmentationMIoU(2), torch.tensor([0, 1])

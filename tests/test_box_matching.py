@@ -179,7 +179,7 @@ def test_images_of_mixed_types_keep_their_precision(place):
 
 def test_many_identical_boxes(place):
     """Each choice waits on the one before. Matching in rounds would take their number cubed."""
-    count = 20 if SIMULATED else 1400
+    count = 300 if SIMULATED else 1400
     sides = [[image([[0, 0, 4, height]] * size)] for height, size in ((2, count - 1), (4, count))]
     report = place.fed(BoxIoU, *sides, box_format="xyxy").report()
     assert report.mean_iou == pytest.approx(0.5 * (count - 1) / count) and report.precision[0] == 1

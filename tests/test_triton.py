@@ -96,6 +96,27 @@ def test_images_in_several_copies_and_launches(card, monkeypatch):
     assert card.launch_counts["_sum_images"] == 2
 
 
+def test_images_of_boxes_in_several_launches(card):
+    """One launch serves ordinary images. A large one brings rounds, between the reading and the chains."""
+    many = scenes.detections(np.random.default_rng(1), 65, most_preds=5, most_targets=3)
+    for sides, launches in ((many, 3), ([few + large for few, large in zip(many, IMAGES, strict=True)], 6)):
+        card.launch_counts.clear()
+        np.testing.assert_equal(scored(match(*sides), "triton"), scored(match(*sides), "numpy"))
+        assert card.launch_counts["_match_images"] == launches
+
+
+def test_twins_are_matched_together(card):
+    """Pair by pair, 300 of them would pass thousands of barriers."""
+    rng = np.random.default_rng(0)
+    for kinds in (5, 1):
+        image = scenes.twins(rng, 300, kinds)
+        sides = [image | {"boxes": image["boxes"].flip(0) + 1, "scores": torch.ones(300).double()}], [image]
+        job = match(*sides, num_classes=99, class_agnostic=True)
+        np.testing.assert_equal(scored(job, "triton"), scored(job, "numpy"))
+    chains = next(launch for launch in reversed(card.launches) if launch.name == "_match_images")
+    assert 0 < chains.tally["bar.sync"] / chains.metadata.num_warps < 500
+
+
 @pytest.mark.parametrize("launched", [False, True])
 def test_counts_and_rows_stay_together_when_interrupted(card, monkeypatch, launched):
     metric, add_counts = (

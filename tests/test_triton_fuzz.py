@@ -57,6 +57,14 @@ def test_random_pixels(place, seed, tmp_path):
     assert_same_state(place, tmp_path / "state", SegmentationMIoU, batch, num_classes=classes, **options)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_random_twins(place, seed, tmp_path):
+    """Copies of a few boxes, in any order. Boxes of other kinds tie with them, and must keep their turn."""
+    rng = np.random.default_rng(seed)
+    batch = [[scenes.twins(rng, rng.integers(20, 150), kinds=2 + seed) for _ in range(3)] for _ in range(2)]
+    assert_same_state(place, tmp_path / "state", BoxIoU, batch, num_classes=99, box_format="xywh", class_agnostic=True)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_random_boxes(place, seed, tmp_path):
     """Far from the origin, float32 cannot tell these boxes apart."""

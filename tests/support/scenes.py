@@ -29,6 +29,13 @@ def detections(rng, images, *, classes=3, most_preds=12, most_targets=8, grid=1.
     return preds, target
 
 
+def twins(rng, count, kinds):
+    """An image of xywh boxes of few kinds, in runs. Its labels differ, and so show which box was matched."""
+    boxes = np.concatenate([rng.integers(3, size=(kinds, 2)), np.full((kinds, 2), 4)], 1).astype(np.float64)
+    chosen = labels(rng, (count,), range(kinds), rng.choice([1, 9, 40]))
+    return {"boxes": torch.from_numpy(boxes)[chosen], "labels": torch.from_numpy(rng.integers(99, size=count))}
+
+
 def padded(images):
     pad = torch.nn.utils.rnn.pad_sequence
     return {key: pad([image[key] for image in images], True, -1 if key == "labels" else 0) for key in images[0]}

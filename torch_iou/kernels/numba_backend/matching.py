@@ -28,7 +28,7 @@ def match_boxes(
     counts: HostArray, preds: Boxes[HostArray], target: Boxes[HostArray], rules: MatchRules[HostArray]
 ) -> None:
     sides = _side(preds, "scores"), _side(target, "iscrowd")
-    most = _largest_image(preds.starts, target.starts)
+    most = max(_largest_image(preds.starts), _largest_image(target.starts))
     tables = np.empty((2, _TABLE_ROWS, most + LANES))
     _match_images(counts, *sides, *rules, tables, np.empty(2 * most + 1, np.int64))
 
@@ -42,10 +42,10 @@ def _side(boxes: Boxes[HostArray], flag: str) -> tuple[HostArray, HostArray, Hos
 
 
 @kernel
-def _largest_image(pred_starts: HostArray, target_starts: HostArray) -> int:
+def _largest_image(starts: HostArray) -> int:
     most = 0
-    for image in range(len(pred_starts) - 1):
-        most = max(most, pred_starts[image + 1] - pred_starts[image], target_starts[image + 1] - target_starts[image])
+    for image in range(len(starts) - 1):
+        most = max(most, starts[image + 1] - starts[image])
     return most
 
 

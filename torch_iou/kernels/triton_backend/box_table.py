@@ -1,131 +1,97 @@
-"""Filling the table of `partners` from the two sides of a batch."""
+"""One image's way into the table of `partners`, and out of it into the counts."""
 
 import triton
 import triton.language as tl
 
-from . import partners
-from .box_tally import (
-    ABSENT,
-    CROWD,
-    LOW_SCORE,
-    SOUND,
-    charge,
-    load_float,
-    read_boxes,
-)
-from .launching import kernel
-from .partners import CHOICES, GROUP, LABEL, NOBODY, OVERLAP, STATUS, doubles, integers
-from .shared import bad_values
+from . import box_tally, partners
+from .box_tally import ABSENT, CROWD, LOW_SCORE, SOUND, charge, load_float
+from .partners import CHOICES, GROUP, LABEL, LIST, NOBODY, OVERLAP, STATUS, box_at, doubles, integers
+from .shared import XP, bad_values, box_spec, geometry
 
 
 @triton.jit
-def image_spans(
-    starts: tl.tensor, image: tl.tensor, images: tl.tensor, num_preds: tl.tensor, boxes: tl.tensor
-) -> tl.tuple:
-    """The columns of an image's predictions, and of its targets. Without `starts`, all images are of one size."""
-    if starts is None:
-        preds, targets = num_preds // images, (boxes - num_preds) // images
-        return (image * preds, (image + 1) * preds), (num_preds + image * targets, num_preds + (image + 1) * targets)
-    else:
-        own, later = starts + image, starts + images + 1 + image
-        return (tl.load(own), tl.load(own + 1)), (tl.load(later), tl.load(later + 1))
-
-
-@triton.jit
-def _read_side(
-    table: tl.tuple,
-    column: tl.tensor,
-    inside: tl.tensor,
+def read_side(
+    table: tl.tensor,
+    span: tl.tuple,
     others: tl.tuple,
-    row: tl.tensor,
     side: tl.tuple,
     rules: tl.tuple,
     FORMAT: tl.constexpr,
     PADDED: tl.constexpr,
     IS_TARGET: tl.constexpr,
-) -> None:
-    score_threshold, label_limit, agnostic = rules
-    status, culprit = tl.where(inside, SOUND, ABSENT), tl.zeros(row.shape, tl.float64)
-    label = tl.full(row.shape, -1, tl.float64)
-    if side[1] is not None:
-        label = load_float(side[1] + row, inside)
-        if PADDED:
-            status = tl.where(label == -1, ABSENT, status)
-        known = (label >= 0) & (label < label_limit) & (tl.floor(label) == label)
-        fault: tl.constexpr = bad_values.BAD_TARGET_LABEL if IS_TARGET else bad_values.BAD_PRED_LABEL
-        status, culprit = charge(status, culprit, ~known, fault, label)
-    box, status, culprit = read_boxes(side[0] + 4 * row.to(tl.int64), status, culprit, FORMAT, IS_TARGET)
-    if side[2] is not None:
-        value = load_float(side[2] + row, inside)
-        if IS_TARGET:
-            status, culprit = charge(status, culprit, value != 0, CROWD, culprit)
-        else:
-            status, culprit = charge(status, culprit, value != value, bad_values.BAD_SCORE, value)
-            status, culprit = charge(status, culprit, value < score_threshold, LOW_SCORE, culprit)
-
-    for part in tl.static_range(5):
-        tl.store(doubles(table, part) + column, box[part], inside)
-    for part in tl.static_range(4):
-        tl.store(partners.singles(table, partners.ROUGH + part) + column, box[part].to(tl.float32), inside)
-    group = tl.where(agnostic, 0, tl.maximum(label.to(tl.int32), 0))
-    tl.store(doubles(table, OVERLAP) + column, culprit, inside)
-    tl.store(integers(table, STATUS) + column, status, inside)
-    tl.store(integers(table, LABEL) + column, label.to(tl.int32), inside)
-    # A crowd's group is kept as its complement, which no other box has.
-    tl.store(integers(table, GROUP) + column, tl.where(status == SOUND, group, -1 - group), inside)
-    tl.store(integers(table, partners.FIRST) + column, others[0], inside)
-    tl.store(integers(table, partners.STOP) + column, others[1], inside)
-    tl.store(integers(table, CHOICES) + column, tl.where(status == SOUND, partners.UNDECIDED, NOBODY), inside)
-
-
-@kernel("boxes", "images", "num_preds")
-def fill_table(
-    memory: tl.tensor,
-    boxes: tl.tensor,
-    starts: tl.tensor,
-    images: tl.tensor,
-    num_preds: tl.tensor,
-    pred_boxes: tl.tensor,
-    pred_labels: tl.tensor,
-    scores: tl.tensor,
-    target_boxes: tl.tensor,
-    target_labels: tl.tensor,
-    crowds: tl.tensor,
-    score_threshold: tl.float64,
-    label_limit: tl.float64,
-    agnostic: tl.tensor,
-    PRED_FORMAT: tl.constexpr,
-    PREDS_PADDED: tl.constexpr,
-    TARGET_FORMAT: tl.constexpr,
-    TARGET_PADDED: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
-    table, rules = (memory, boxes), (score_threshold, label_limit, agnostic)
-    preds, target = image_spans(starts, tl.program_id(0) % images, images, num_preds, boxes)
-    place = tl.program_id(0) // images * LANES + tl.arange(0, LANES)
-    column = preds[0] + place
-    _read_side(
-        table,
-        column,
-        column < preds[1],
-        target,
-        column,
-        (pred_boxes, pred_labels, scores),
-        rules,
-        PRED_FORMAT,
-        PREDS_PADDED,
-        False,
-    )
-    column = target[0] + place
-    _read_side(
-        table,
-        column,
-        column < target[1],
-        preds,
-        column - num_preds,
-        (target_boxes, target_labels, crowds),
-        rules,
-        TARGET_FORMAT,
-        TARGET_PADDED,
-        True,
-    )
+    """`side` is its boxes, labels, scores or crowd flags, and the column of its first row."""
+    score_threshold, label_limit, agnostic = rules
+    fault: tl.constexpr = bad_values.BAD_TARGET_LABEL if IS_TARGET else bad_values.BAD_PRED_LABEL
+    for start in range(span[0], span[1], LANES):
+        column = start + tl.arange(0, LANES)
+        row, inside = column - side[3], column < span[1]
+        status, culprit = tl.where(inside, SOUND, ABSENT), tl.zeros([LANES], tl.float64)
+        label = tl.full([LANES], -1, tl.float64)
+        if side[1] is not None:
+            label = load_float(side[1] + row, inside)
+            if PADDED:
+                status = tl.where(label == -1, ABSENT, status)
+            known = (label >= 0) & (label < label_limit) & (tl.floor(label) == label)
+            status, culprit = charge(status, culprit, ~known, fault, label)
+        box, status, culprit = box_tally.read_boxes(side[0] + 4 * row.to(tl.int64), status, culprit, FORMAT, IS_TARGET)
+        if side[2] is not None:
+            value = load_float(side[2] + row, inside)
+            if IS_TARGET:
+                status, culprit = charge(status, culprit, value != 0, CROWD, culprit)
+            else:
+                status, culprit = charge(status, culprit, value != value, bad_values.BAD_SCORE, value)
+                status, culprit = charge(status, culprit, value < score_threshold, LOW_SCORE, culprit)
+
+        for part in tl.static_range(5):
+            tl.store(doubles(table, part, column), box[part], inside)
+        for part in tl.static_range(4):
+            tl.store(partners.singles(table, partners.ROUGH + part, column), box[part].to(tl.float32), inside)
+        group = tl.where(agnostic, 0, tl.maximum(label.to(tl.int32), 0))
+        tl.store(doubles(table, OVERLAP, column), culprit, inside)
+        tl.store(integers(table, STATUS, column), status, inside)
+        tl.store(integers(table, LABEL, column), label.to(tl.int32), inside)
+        tl.store(integers(table, GROUP, column), tl.where(status == SOUND, group, NOBODY), inside)
+        tl.store(integers(table, partners.FIRST, column), others[0], inside)
+        tl.store(integers(table, partners.STOP, column), others[1], inside)
+        tl.store(integers(table, CHOICES, column), tl.where(status == SOUND, partners.UNDECIDED, NOBODY), inside)
+
+
+@triton.jit
+def _outcomes(table: tl.tensor, column: tl.tensor, stop: tl.tensor, counts: tl.tensor, rules: tl.tuple) -> tl.tuple:
+    """Tally the faults of these boxes. Return their status, label, row of the counts, and the IoU of their match."""
+    _, num_thresholds, classes, _ = rules
+    status = tl.load(integers(table, STATUS, column), column < stop, other=ABSENT)
+    overlap = tl.load(doubles(table, OVERLAP, column), column < stop, other=0)
+    label = tl.load(integers(table, LABEL, column), column < stop, other=0)
+    box_tally.tally_faults(counts, status, overlap)
+    settled = (status == SOUND) & (tl.load(integers(table, GROUP, column), column < stop, other=0) == NOBODY)
+    row = tl.where((label >= 0) & (label < classes), label, classes) * box_spec.threshold_start(num_thresholds)
+    return status, label, counts + box_spec.BOX_ROWS + row, tl.where(settled, overlap, 0.0)
+
+
+@triton.jit
+def tally_image(
+    table: tl.tensor, preds: tl.tuple, target: tl.tuple, counts: tl.tensor, rules: tl.tuple, LANES: tl.constexpr
+) -> None:
+    thresholds, num_thresholds, _, agnostic = rules
+    crowds = 0
+    for start in range(target[0], target[1], LANES):
+        column = start + tl.arange(0, LANES)
+        status, label, row, overlap = _outcomes(table, column, target[1], counts, rules)
+        box_tally.tally_targets(row, status == SOUND, overlap, thresholds, num_thresholds)
+        crowds = partners.append(table, target[0], crowds, column, status == CROWD)[1]
+    tl.debug_barrier()
+    for start in range(preds[0], preds[1], LANES):
+        column = start + tl.arange(0, LANES)
+        status, label, row, overlap = _outcomes(table, column, preds[1], counts, rules)
+        in_crowd = tl.zeros([LANES], tl.float64)
+        if crowds > 0:
+            box = box_at(table, column, status == SOUND)
+            for index in range(crowds):
+                crowd = tl.load(integers(table, LIST, target[0] + index))
+                share = geometry.share_inside(XP, box, box_at(table, crowd, True))
+                alike = agnostic | (tl.load(integers(table, LABEL, crowd)) == label)
+                in_crowd = tl.where(alike & (share > in_crowd), share, in_crowd)
+        box_tally.tally_preds(row, status == SOUND, overlap, in_crowd, thresholds, num_thresholds)

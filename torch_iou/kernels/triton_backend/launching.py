@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 import triton
+import triton.language as tl
 
 from ..building import build, source_digest
 
 DEVICE_TYPE = "cuda"  # the tests' simulator takes CPU tensors
 _DIGEST = source_digest(__file__)
+_compiled: dict[Hashable, Any] = {}
 
 
 class Kernel(triton.JITFunction):  # type: ignore[misc]
@@ -28,11 +30,18 @@ def kernel(*varying: str) -> Callable[[Callable[..., None]], Kernel]:
     return partial(Kernel, do_not_specialize=varying)
 
 
+def unspecialised_kernel(function: Callable[..., None]) -> Kernel:
+    """A kernel that only constants and types compile again, so that its launches can have a `key`."""
+    hints = function.__annotations__.items()
+    return Kernel(function, do_not_specialize=[name for name, hint in hints if hint is not tl.constexpr])
+
+
 class Launch(NamedTuple):
     kernel: Kernel
     programs: int
     warps: int
     arguments: tuple[Any, ...]  # constants included
+    key: Hashable = None  # all constants and types that vary. It spares Triton's search for the compiled kernel
 
 
 def run(device: torch.device, *launches: Launch) -> None:
@@ -45,15 +54,24 @@ def run(device: torch.device, *launches: Launch) -> None:
 
 
 def _built(launch: Launch) -> Callable[..., None]:
-    return build(partial(_compile, *launch), partial(_variant, launch))
+    if launch.key is None:
+        compiled = build(partial(_compile, launch), partial(_variant, launch))
+    else:
+        key = launch.kernel.fn, triton.runtime.driver.active.get_current_device(), launch.warps, launch.key
+        if (compiled := _compiled.get(key)) is None:
+            compiled = _compiled[key] = build(partial(_compile, launch), partial(_variant, launch))
+    start: Callable[..., None] = compiled[launch.programs, 1, 1]
+    return start
 
 
-def _compile(kernel: Kernel, programs: int, warps: int, arguments: tuple[Any, ...]) -> Callable[..., None]:
+def _compile(launch: Launch) -> Any:
     # A fused multiply-add would round differently from the other backends, and so could move a match that lies
     # exactly at a threshold.
-    compiled = kernel.run(*arguments, grid=None, warmup=True, num_warps=warps, enable_fp_fusion=False)
-    start: Callable[..., None] = compiled[programs, 1, 1]
-    return start
+    compiled = launch.kernel.run(
+        *launch.arguments, grid=None, warmup=True, num_warps=launch.warps, enable_fp_fusion=False
+    )
+    compiled[1, 1, 1]  # loads it, which may fail too
+    return compiled
 
 
 def _variant(launch: Launch) -> tuple[Any, ...]:

@@ -1,0 +1,51 @@
+"""Telling each program where its image lies. That travels in the arguments, since an upload costs more than a launch.
+
+A span is one integer: its first row from bit 31, and its size from bit 1. Triton specialises the integers in a tuple by
+their width and by whether 16 divides them, so bits 62 and 0 are set to make all alike.
+"""
+
+from itertools import pairwise
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..box_spec import Boxes
+
+LISTED = 32  # images to a launch
+_EMPTY = 1 << 62 | 1
+Share = tuple[int, tuple[int, ...], tuple[int, ...]]  # of one launch: its images, and their spans on each side
+
+
+def share_out(preds: Boxes[Tensor], target: Boxes[Tensor]) -> tuple[list[Share], list[int]]:
+    """Also return the most boxes in an image, for each side."""
+    images, padded = len(preds.starts) - 1, preds.padded and target.padded
+    most, spans = [], []
+    for side in (preds, target):
+        starts = (side.starts[:2] if padded else side.starts).tolist()
+        sizes = [stop - start for start, stop in pairwise(starts)]
+        most.append(max(sizes))
+        spans.append(tuple([_EMPTY | start << 31 | size << 1 for start, size in zip(starts, sizes, strict=False)]))
+    if padded:
+        return [(images, spans[0], spans[1])], most
+    first, second = (side + (_EMPTY,) * (-images % LISTED) for side in spans)
+    return [
+        (min(LISTED, images - image), first[image : image + LISTED], second[image : image + LISTED])
+        for image in range(0, images, LISTED)
+    ], most
+
+
+@triton.jit
+def own_span(spans: tl.tuple, offset: tl.tensor, scratch: tl.tensor) -> tl.tuple:
+    """This program's first row and the one after its last, plus `offset`. `scratch` has a word for each span."""
+    image = tl.program_id(0)
+    if len(spans) == 1:  # padded images follow the first
+        span, before = spans[0], image
+    else:  # through memory, since selections at the root of every address take seconds to compile
+        for index in tl.static_range(len(spans)):
+            tl.store(scratch + index, spans[index], index == image)
+        tl.debug_barrier()
+        span, before = tl.load(scratch + image), 0
+    size = (span >> 1 & 0x3FFFFFFF).to(tl.int32)
+    start = offset + (span >> 31 & 0x7FFFFFFF).to(tl.int32) + before * size
+    return start, start + size
