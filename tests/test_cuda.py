@@ -7,7 +7,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torch_iou import BoxMAP, MaskMAP
+from torch_iou import BoxIoU, BoxMAP, MaskMAP
 from torch_iou.core.detection.pairwise import box_overlaps, pairwise_mask_iou
 from torch_iou.metrics.workspaces import workspace_for
 
@@ -71,10 +71,33 @@ def test_no_host_wait_and_few_launches(name, fake_cuda):
         if name in COUNTING:
             fake_cuda.launches.clear()
             assert metric(*batch).is_cuda
-            most = {"lists": 11, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
+            most = {"lists": 5, "by class": 20}.get(name, 5)  # lists are first joined; other headlines use torch
             most = {"by image": 11, "mean by image": 48, "boundary": 99, "one-hot": 14, "channels": 32}.get(name, most)
             assert 3 <= len(fake_cuda.launches) <= most
     torch.cuda.current_stream().synchronize.assert_not_called()
+
+
+@needs_triton
+@pytest.mark.parametrize(("metric_type", "kernels"), [(BoxIoU, 1), (BoxMAP, 0)])
+def test_a_batch_of_boxes_takes_a_launch_for_each_column_and_no_upload(metric_type, kernels, fake_cuda):
+    """The host's time for these is the whole cost of an ordinary batch."""
+
+    def image(*shape):
+        labels = torch.ones(shape, dtype=torch.int64, device="cuda")
+        return {"boxes": torch.ones(*shape, 4, device="cuda"), "labels": labels, "scores": labels.float()}
+
+    def launches(*batch):
+        metric.update(*batch)
+        fake_cuda.launches.clear()
+        with fake_cuda:
+            metric.update(*batch)
+        return ["Triton" if hasattr(launch, "kernel") else launch.__name__ for launch in fake_cuda.launches]
+
+    metric = metric_type(80, box_format="xyxy")
+    lists = [image(100)] * 32, [image(size) for size in range(32)]
+    assert launches(*lists) == ["cat.default"] * 5 + ["Triton"] * kernels
+    if kernels:
+        assert launches(image(500, 100), image(500, 31)) == ["Triton"]
 
 
 @needs_triton
@@ -127,7 +150,7 @@ def test_on_cuda_nothing_synchronises(name):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", ["labels", "scores", "bilinear", "one-hot", "channels", "aligned", "padded"])
+@pytest.mark.parametrize("name", ["labels", "scores", "bilinear", "one-hot", "channels", "aligned", "padded", "lists"])
 def test_on_cuda_a_graph_outlives_reset(name):
     metric, batch = device_updates("cuda", "auto")[name]
     metric.update(*batch)

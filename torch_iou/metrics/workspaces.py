@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from functools import cache, cached_property
+from itertools import accumulate, pairwise
 from typing import Protocol, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -139,9 +139,9 @@ class TensorWorkspace(Workspace[Tensor]):
         # One transfer for each dtype, since each costs as much as thousands of values.
         parts = {}
         for dtype in {array.dtype for array in arrays}:
-            flat = [array.reshape(-1) for array in arrays if array.dtype == dtype]
-            ends = np.cumsum([part.numel() for part in flat])
-            parts[dtype] = iter(np.split(torch.cat(flat).cpu().numpy(), ends[:-1]))
+            flat = [array.flatten() for array in arrays if array.dtype == dtype]
+            joined, starts = torch.cat(flat).cpu().numpy(), accumulate([part.numel() for part in flat], initial=0)
+            parts[dtype] = iter([joined[start:stop] for start, stop in pairwise(starts)])
         return [next(parts[array.dtype]).reshape(array.shape) for array in arrays]
 
 

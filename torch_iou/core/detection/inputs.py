@@ -23,11 +23,12 @@ Wanted: TypeAlias = Mapping[str, float | None]
 
 def check_coordinates(shape: Shape, dtype: object, name: str, box_format: int) -> Shape:
     """Return the shape as [..., K], where an empty list is no boxes."""
+    shape = tuple(shape)
     if shape[-1:] != (WIDTHS[box_format],) and shape != (0,):
         raise _misshapen(name, "...", shape, box_format)
     if dtype_name(dtype) == "bool":
         raise ValueError(f"{name} must hold coordinates, but its dtype is bool.")
-    return (0, WIDTHS[box_format]) if shape == (0,) else tuple(shape)
+    return (0, WIDTHS[box_format]) if shape == (0,) else shape
 
 
 def _misshapen(name: str, rows: str, shape: Shape, box_format: int) -> ValueError:
@@ -41,8 +42,8 @@ def _misshapen(name: str, rows: str, shape: Shape, box_format: int) -> ValueErro
 
 def _coordinates(workspace: Workspace[ArrayT], boxes: object, name: str, box_format: int) -> ArrayT:
     array = workspace.convert(boxes)
-    shape = check_coordinates(array.shape, array.dtype, name, box_format)
-    return array if array.shape == shape else array.reshape(shape)
+    shape = check_coordinates(given := array.shape, array.dtype, name, box_format)
+    return array if given == shape else array.reshape(shape)
 
 
 def holds_images(batch: object) -> bool:
@@ -114,6 +115,8 @@ def _read_side(
 
 def _shared_format(side: str, parts: Sequence[object], box_format: str | None) -> int:
     formats = {getattr(part, "format", box_format) for part in parts}  # a torchvision BoundingBoxes brings its own
+    if box_format and formats == {box_format}:
+        return ALL_FORMATS.index(box_format)
     if None in formats:
         raise ValueError(
             f"Pass box_format to say how the boxes of {side} are written: "
@@ -133,8 +136,8 @@ def missing_key(name: str, key: str, image: Image) -> ValueError:
 def _read_padded(
     workspace: Workspace[ArrayT], side: str, batch: Image, box_format: str | None, wanted: Wanted
 ) -> Boxes[ArrayT]:
-    for key in ("boxes", "labels", *(key for key, fill in wanted.items() if fill is None)):
-        if batch.get(key) is None:
+    for key in ("boxes", *wanted):
+        if batch.get(key) is None and (key == "labels" or wanted.get(key) is None):  # labels mark the padding
             raise missing_key(side, key, batch)
     code = _shared_format(side, [batch["boxes"]], box_format)
     coordinates = _coordinates(workspace, batch["boxes"], f"{side}['boxes']", code)
@@ -150,8 +153,8 @@ def _read_padded(
             values = workspace.convert(batch[key])
             if values.shape != (images, size):
                 raise ValueError(f"{side}[{key!r}] must have shape {[images, size]}, not {list(values.shape)}.")
-            columns[key] = values.reshape(-1)
-    starts = np.arange(images + 1, dtype=np.int64) * size
+            columns[key] = values.ravel()
+    starts = np.arange(0, images * size + 1, size, dtype=np.int64) if size else np.zeros(images + 1, np.int64)
     return Boxes(starts, columns, code, padded=True)
 
 

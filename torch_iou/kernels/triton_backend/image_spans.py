@@ -5,6 +5,7 @@ their width and by whether 16 divides them, so bits 62 and 0 are set to make all
 """
 
 from itertools import pairwise
+from operator import sub
 
 import triton
 import triton.language as tl
@@ -14,25 +15,28 @@ from ..box_spec import Boxes
 
 LISTED = 32  # images to a launch
 _EMPTY = 1 << 62 | 1
+_SPARE = (_EMPTY,) * LISTED
 Share = tuple[int, tuple[int, ...], tuple[int, ...]]  # of one launch: its images, and their spans on each side
 
 
-def share_out(preds: Boxes[Tensor], target: Boxes[Tensor]) -> tuple[list[Share], list[int]]:
+def share_out(preds: Boxes[Tensor], target: Boxes[Tensor]) -> tuple[list[Share], int, int]:
     """Also return the most boxes in an image, for each side."""
-    images, padded = len(preds.starts) - 1, preds.padded and target.padded
-    most, spans = [], []
-    for side in (preds, target):
-        starts = (side.starts[:2] if padded else side.starts).tolist()
-        sizes = [stop - start for start, stop in pairwise(starts)]
-        most.append(max(sizes))
-        spans.append(tuple([_EMPTY | start << 31 | size << 1 for start, size in zip(starts, sizes, strict=False)]))
-    if padded:
-        return [(images, spans[0], spans[1])], most
-    first, second = (side + (_EMPTY,) * (-images % LISTED) for side in spans)
-    return [
+    images = len(preds.starts) - 1
+    if preds.padded and target.padded:
+        most_preds, most_targets = preds.starts.item(1), target.starts.item(1)
+        return [(images, (_EMPTY | most_preds << 1,), (_EMPTY | most_targets << 1,))], most_preds, most_targets
+    (first, most_preds), (second, most_targets) = _spans(preds.starts.tolist()), _spans(target.starts.tolist())
+    shares = [
         (min(LISTED, images - image), first[image : image + LISTED], second[image : image + LISTED])
         for image in range(0, images, LISTED)
-    ], most
+    ]
+    return shares, most_preds, most_targets
+
+
+def _spans(starts: list[int]) -> tuple[tuple[int, ...], int]:
+    """With spare ones that fill the last launch. Also return the largest size."""
+    spans = [_EMPTY | start << 31 | (stop - start) << 1 for start, stop in pairwise(starts)]
+    return (*spans, *_SPARE), max(map(sub, starts[1:], starts))
 
 
 @triton.jit

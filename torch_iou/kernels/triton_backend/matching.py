@@ -16,6 +16,7 @@ from .image_spans import LISTED, own_span, share_out
 from .launching import Launch, run, unspecialised_kernel
 from .partners import CHOICES, FIRST, GROUP, NOBODY, OVERLAP, STOP, choice_of, doubles, integers, is_matched
 
+_PRED_COLUMNS, _TARGET_COLUMNS = ("boxes", "labels", "scores"), ("boxes", "labels", "iscrowd")
 _WARPS = 8
 _SCRATCH = tl.constexpr(2 * LISTED)  # words before the table, for the spans
 
@@ -26,23 +27,21 @@ def _rounds(most_preds: int, most_targets: int) -> int:
 
 
 def match_boxes(counts: Tensor, preds: Boxes[Tensor], target: Boxes[Tensor], rules: MatchRules[Tensor]) -> None:
-    (shares, most), num_preds = share_out(preds, target), int(preds.starts[-1])
-    boxes, rounds, thresholds = num_preds + int(target.starts[-1]), _rounds(*most), rules.thresholds
+    shares, most_preds, most_targets = share_out(preds, target)
+    num_preds, rounds = preds.starts.item(-1), _rounds(most_preds, most_targets)
+    boxes = num_preds + target.starts.item(-1)
     memory = counts.new_empty(_SCRATCH.value + partners.table_size(boxes))
-    wanted = (preds, ("boxes", "labels", "scores")), (target, ("boxes", "labels", "iscrowd"))
-    columns = [side.columns[key].contiguous() if key in side.columns else None for side, keys in wanted for key in keys]
+    given = *map(preds.columns.get, _PRED_COLUMNS), *map(target.columns.get, _TARGET_COLUMNS)
+    columns = [None if values is None else values.contiguous() for values in given]
     forms = preds.box_format, preds.padded, target.box_format, target.padded
-    batch = memory, num_preds, *columns, counts, *counts.shape, thresholds.shape[0], *rules, *forms, 32 * _WARPS
-    key = *forms, *[None if values is None else values.dtype for values in columns]
-
-    def over_images(rounds_done: int) -> list[Launch]:
-        return [
-            Launch(_match_images, images, _WARPS, (rounds_done, rounds, *spans, *batch), key)
-            for images, *spans in shares
-        ]
-
-    choosing = [Launch(_choose, boxes, 1, (memory, number % 2), ()) for number in range(rounds)]
-    run(counts.device, *over_images(0), *choosing, *(over_images(rounds) if rounds else ()))
+    batch = memory, num_preds, *columns, counts, *counts.shape, rules.thresholds.shape[0], *rules, *forms, 32 * _WARPS
+    key, launches = (*forms, *[None if values is None else values.dtype for values in given]), []
+    for images, pred_spans, target_spans in shares:
+        launches.append(Launch(_match_images, images, _WARPS, (0, rounds, pred_spans, target_spans, *batch), key))
+    if rounds:
+        finishing = [launch._replace(arguments=(rounds, *launch.arguments[1:])) for launch in launches]
+        launches += [Launch(_choose, boxes, 1, (memory, number % 2), ()) for number in range(rounds)] + finishing
+    run(counts.device, *launches)
 
 
 @unspecialised_kernel
