@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch.utils._pytree import tree_map
 from torchvision import ops
 
-from torch_iou import BoxIoU, BoxMAP, MultilabelIoU, SegmentationMIoU, box_iou, mask_iou
+from torch_iou import BoxIoU, BoxMAP, MaskMAP, MultilabelIoU, SegmentationMIoU, box_iou, mask_iou
 
 from . import contenders
 from .boxes import epoch, in_batches, matching
@@ -75,9 +75,9 @@ def moved(batches, device):
     return tree_map(lambda tensor: tensor.to(device), batches)
 
 
-def beside_host(metric_type, batches, device):
+def beside_host(metric_type, batches, device, box_format="xyxy"):
     """Whole epochs. The CPU's is a peer here, so the two answers are compared."""
-    make = partial(metric_type, 80, box_format="xyxy")
+    make = partial(metric_type, 80, **({} if metric_type is MaskMAP else {"box_format": box_format}))
     return Contest(
         Contender(epoch(make, moved(batches, device))), {HOST: Contender(epoch(make, batches))}, goals={HOST: 1}
     )
@@ -107,8 +107,29 @@ def images(count, device, pad):
 
 
 def identical(count):
-    """The worst case for matching: every choice waits on the one before."""
+    """Every choice waits on the one before, but twins are matched together."""
     return [[{"boxes": boxes(1, seeded()).repeat(count, 1), "labels": torch.zeros(count, dtype=torch.int64)}]] * 2
+
+
+def one_guess(count):
+    """The worst case for matching: all predictions are alike and no targets are, so each match waits on the last."""
+    preds, (image,) = identical(count)
+    return preds, [image | {"boxes": image["boxes"] + torch.rand(count, 4, generator=seeded())}]
+
+
+def with_masks(count):
+    sides = detections(count, 100, 15, size=400)
+    return in_batches(*([image | {"masks": ellipses(image["boxes"])} for image in side] for side in sides), 4)
+
+
+def with_angles(count):
+    generator = seeded()
+
+    def turned(corners):
+        angles = 0.5 + 0.1 * torch.rand(len(corners), generator=generator)
+        return torch.column_stack([ops.box_convert(corners, "xyxy", "cxcywh"), angles])
+
+    return in_batches(*([image | {"boxes": turned(image["boxes"])} for image in side] for side in detections(count)))
 
 
 def cases(device):
@@ -160,8 +181,14 @@ def cases(device):
             BoxIoU, [detections(16, 2000 // cut, 2000 // cut, 1, 40)], device
         ),
         "BoxIoU, one image of 2000 identical boxes": lambda: beside_host(BoxIoU, [identical(2000 // cut)], device),
+        "BoxIoU, 2000 identical predictions of 2000 targets": lambda: beside_host(
+            BoxIoU, [one_guess(2000 // cut)], device
+        ),
         "BoxIoU, 1,000,000 aligned pairs": lambda: beside_host(
             BoxIoU, [boxes(2_000_000 // cut, seeded(), extent=50).chunk(2)], device
         ),
         "BoxMAP, 512 images in lists of 16": lambda: beside_host(BoxMAP, in_batches(*detections(512 // cut)), device),
+        "rotated BoxIoU, the same": lambda: beside_host(BoxIoU, with_angles(512 // cut), device, "obb"),
+        "rotated BoxMAP, the same": lambda: beside_host(BoxMAP, with_angles(512 // cut), device, "obb"),
+        "MaskMAP, 16 images of 100x15 masks of 480x640": lambda: beside_host(MaskMAP, with_masks(16 // cut), device),
     }
