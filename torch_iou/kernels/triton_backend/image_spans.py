@@ -19,7 +19,7 @@ _SPARE = (_EMPTY,) * LISTED
 Share = tuple[int, tuple[int, ...], tuple[int, ...]]  # of one launch: its images, and their spans on each side
 
 
-def share_out(preds: Boxes[Tensor], target: Boxes[Tensor]) -> tuple[list[Share], int, int]:
+def spans_by_launch(preds: Boxes[Tensor], target: Boxes[Tensor]) -> tuple[list[Share], int, int]:
     """Also return the most boxes in an image, for each side."""
     images = len(preds.starts) - 1
     if preds.padded and target.padded:

@@ -42,6 +42,7 @@ class Launch(NamedTuple):
     warps: int
     arguments: tuple[Any, ...]  # constants included
     key: Hashable = None  # all constants and types that vary. It spares Triton's search for the compiled kernel
+    registers: int | None = None  # the most for a thread. Left to itself, ptxas may spill to fit in another program
 
 
 def run(device: torch.device, *launches: Launch) -> None:
@@ -68,7 +69,12 @@ def _compile(launch: Launch) -> Any:
     # A fused multiply-add would round differently from the other backends, and so could move a match that lies
     # exactly at a threshold.
     compiled = launch.kernel.run(
-        *launch.arguments, grid=None, warmup=True, num_warps=launch.warps, enable_fp_fusion=False
+        *launch.arguments,
+        grid=None,
+        warmup=True,
+        num_warps=launch.warps,
+        maxnreg=launch.registers,
+        enable_fp_fusion=False,
     )
     compiled[1, 1, 1]  # loads it, which may fail too
     return compiled

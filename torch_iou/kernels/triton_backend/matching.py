@@ -12,12 +12,12 @@ from ..box_spec import Boxes, MatchRules
 from . import partners
 from .box_table import read_side, tally_image
 from .chains import follow_chains
-from .image_spans import LISTED, own_span, share_out
+from .image_spans import LISTED, own_span, spans_by_launch
 from .launching import Launch, run, unspecialised_kernel
 from .partners import CHOICES, FIRST, GROUP, NOBODY, OVERLAP, STOP, choice_of, doubles, integers, is_matched
 
 _PRED_COLUMNS, _TARGET_COLUMNS = ("boxes", "labels", "scores"), ("boxes", "labels", "iscrowd")
-_WARPS = 8
+_WARPS, _REGISTERS = 8, 255
 _SCRATCH = tl.constexpr(2 * LISTED)  # words before the table, for the spans
 
 
@@ -27,7 +27,7 @@ def _rounds(most_preds: int, most_targets: int) -> int:
 
 
 def match_boxes(counts: Tensor, preds: Boxes[Tensor], target: Boxes[Tensor], rules: MatchRules[Tensor]) -> None:
-    shares, most_preds, most_targets = share_out(preds, target)
+    shares, most_preds, most_targets = spans_by_launch(preds, target)
     num_preds, rounds = preds.starts.item(-1), _rounds(most_preds, most_targets)
     boxes = num_preds + target.starts.item(-1)
     memory = counts.new_empty(_SCRATCH.value + partners.table_size(boxes))
@@ -37,7 +37,8 @@ def match_boxes(counts: Tensor, preds: Boxes[Tensor], target: Boxes[Tensor], rul
     batch = memory, num_preds, *columns, counts, *counts.shape, rules.thresholds.shape[0], *rules, *forms, 32 * _WARPS
     key, launches = (*forms, *[None if values is None else values.dtype for values in given]), []
     for images, pred_spans, target_spans in shares:
-        launches.append(Launch(_match_images, images, _WARPS, (0, rounds, pred_spans, target_spans, *batch), key))
+        arguments = 0, rounds, pred_spans, target_spans, *batch
+        launches.append(Launch(_match_images, images, _WARPS, arguments, key, _REGISTERS))
     if rounds:
         finishing = [launch._replace(arguments=(rounds, *launch.arguments[1:])) for launch in launches]
         launches += [Launch(_choose, boxes, 1, (memory, number % 2), ()) for number in range(rounds)] + finishing

@@ -88,13 +88,13 @@ def _screen(
     TO: tl.constexpr,
 ) -> tl.tensor:
     """A bit for each of a lane's boxes that is of the group, and touches the `rough` corners."""
-    touching = tl.zeros_like(first)
+    touching, groups, corners = tl.zeros_like(first), integers(table, GROUP, first), singles(table, ROUGH, first)
     for step in tl.static_range(FROM, TO):
-        other = first + step * first.shape[0]
-        touches = tl.load(integers(table, GROUP, other), other < stop, other=NOBODY) == group
+        inside, ahead = first + step * first.shape[0] < stop, step * first.shape[0] * _ROWS  # whole blocks further
+        touches = tl.load(groups + ahead, inside, other=NOBODY) == group
         for axis in tl.static_range(2):
-            touches &= tl.load(singles(table, ROUGH + axis, other), other < stop) <= rough[2 + axis]
-            touches &= tl.load(singles(table, ROUGH + 2 + axis, other), other < stop) >= rough[axis]
+            touches &= tl.load(corners + (ahead + 32 * axis), inside) <= rough[2 + axis]
+            touches &= tl.load(corners + (ahead + 32 * (2 + axis)), inside) >= rough[axis]
         touching |= touches.to(tl.int32) << step
     return touching
 

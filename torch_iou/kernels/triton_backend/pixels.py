@@ -24,11 +24,12 @@ class Tile(NamedTuple):
     pixels: int
     warps: int
     sharers: int = 0  # lanes that read one pixel's interleaved channels
+    registers: int | None = None
 
 
 def _tile(channels: int, interleaved: bool, itemsize: int) -> Tile:
     if not channels:  # 2048 pairs of int64 take over 140 registers, and so leave too few programs to hide the loads
-        return Tile(1024 if itemsize == 8 else 2048, 4)
+        return Tile(1024, 4, registers=128) if itemsize == 8 else Tile(2048, 4)
     if not interleaved or channels < 8:
         return Tile(512, 4)
     return Tile(256, 4, 4) if channels < 32 else Tile(64, 4, 16)
@@ -92,12 +93,13 @@ def _launches(
             yield from _launches(predicted, target[index], None if mask is None else mask[index], rule, tally)
         return
 
-    pixels, warps, sharers = _tile(channels, channel_stride == 1, max(preds.itemsize, target.itemsize))
+    pixels, warps, sharers, registers = _tile(channels, channel_stride == 1, max(preds.itemsize, target.itemsize))
     images, rows, width = (shape[0], shape[1] * shape[2], shape[3]) if by_image else (1, math.prod(shape[:3]), shape[3])
     columns = pixels if rows == 1 or width >= 8 * pixels else min(pixels, 128)
     constants = channels, rule.threshold, sharers, pixels // columns, columns, min(pixels, 32 * warps)
     arguments = preds, target, mask, rows, *shape[1:], *folded, channel_stride, nearest, *constants, *tally
-    yield Launch(_count_pixels, images * -(-rows // (pixels // columns)) * -(-width // columns), warps, arguments)
+    programs = images * -(-rows // (pixels // columns)) * -(-width // columns)
+    yield Launch(_count_pixels, programs, warps, arguments, registers=registers)
 
 
 @triton.jit
