@@ -155,6 +155,8 @@ def test_normalised_boxes_are_not_scored_against_pixels():
     for name, sides in (("target", (image(*pixels), normalised)), ("preds", (normalised, image(*pixels)))):
         with pytest.raises(ValueError, match=f"boxes of {name} look normalised"):
             scored(BoxMAP, *sides, box_format="xyxy")
+    with pytest.raises(ValueError, match="boxes of target look normalised"):
+        scored(BoxIoU, image(*pixels), normalised, box_format="xyxy")
     assert scored(BoxMAP, normalised, normalised, box_format="xyxy") == 1
     assert scored(BoxMAP, normalised, normalised, box_format="xyxy", headline="ap_small").isnan()
     assert scored(BoxMAP, junk, image(*pixels), box_format="xyxy") == 0  # as from a model that is not trained yet

@@ -31,7 +31,7 @@ from .records import as_records, kept
 from .rotated import record_overlaps
 from .scenes import crowds
 from .shape_overlaps import Overlaps, overlap_ratios
-from .units import check_angle_units
+from .units import check_angle_units, check_target_scale, may_differ_in_scale
 
 
 class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
@@ -55,7 +55,10 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
     def add(self, workspace: Workspace[ArrayT], counts: ArrayT, *batch: object) -> None:
         preds, target = batch
         if holds_images(preds) or holds_images(target):
-            self.match(workspace, counts, *read_images(workspace, batch, self._formats, self._wanted))
+            sides = read_images(workspace, batch, self._formats, self._wanted)
+            if workspace.host is workspace and may_differ_in_scale(*sides):  # a GPU is not waited for
+                check_target_scale(*_host_records(workspace, *sides))
+            self.match(workspace, counts, *sides)
         else:
             first, second, formats = read_aligned(workspace, preds, target, self._formats)
             if max(formats) <= CXCYWH:
@@ -71,11 +74,7 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
             if preds.box_format <= CXCYWH and target.box_format <= CXCYWH:
                 workspace.kernels.match_boxes(counts, preds, target, self._rules(workspace, dtype))
                 return
-            sides = on_host([(workspace, {"preds": kept(workspace.xp, preds), "target": kept(workspace.xp, target)})])[
-                0
-            ]
-            records = (as_records([without_padding(side)])[0] for side in sides.values())
-            own = self._match_rotated(workspace.host, *records, dtype=dtype)
+            own = self._match_rotated(workspace.host, *_host_records(workspace, preds, target), dtype=dtype)
             batch = workspace.convert(own).reshape(*(1,) * (counts.ndim - 1), -1)
             workspace.kernels.add_counts(counts, batch, self.parts.maxed)
 
@@ -151,6 +150,11 @@ class BoxIoUScorer(Scorer[BoxIoUOptions, BoxIoUReport]):
             per_class=BoxClassScores(**BoxFigures(numpy_ops, classes[:-1].copy()).fields()) if self._names else None,
             class_names=self._names,
         )
+
+
+def _host_records(workspace: Workspace[ArrayT], preds: Boxes[ArrayT], target: Boxes[ArrayT]) -> list[Rows[HostArray]]:
+    (sides,) = on_host([(workspace, {"preds": kept(workspace.xp, preds), "target": kept(workspace.xp, target)})])
+    return [as_records([without_padding(side)])[0] for side in sides.values()]
 
 
 def _match_rules(options: BoxIoUOptions, workspace: Workspace[ArrayT], score_dtype: str) -> MatchRules[ArrayT]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -68,15 +69,32 @@ def _refuse_radians(name: str, degrees: HostArray, box_format: str) -> None:
 
 
 def check_scales(preds: Rows[HostArray], target: Rows[HostArray]) -> None:
-    """For records with no bad value. An untrained model's boxes may all be tiny, but then they lie in one place."""
-    for name, side, other in (("target", target, preds), ("preds", preds, target)):
-        boxes, sizes = side.columns["boxes"], other.columns["boxes"][:, 2:]
-        is_spread = are_normalised(side) and (side is target or np.ptp(boxes[:, :2], axis=0).max() > 0.25)
-        if is_spread and len(sizes) and np.median(sizes.min(1)) > 2 * _LARGEST_SHARE:
-            raise ValueError(
-                f"The boxes of {name} look normalised, while those of the other side are in pixels. Multiply them by "
-                "their image's width and height."
-            )
+    """For records. An untrained model's boxes may all be tiny, but then they lie in one place."""
+    check_target_scale(preds, target)
+    if are_normalised(preds) and np.ptp(preds.columns["boxes"][:, :2], axis=0).max() > 0.25:
+        _refuse_beside_pixels("preds", target)
+
+
+def check_target_scale(preds: Rows[HostArray], target: Rows[HostArray]) -> None:
+    if are_normalised(target):
+        _refuse_beside_pixels("target", preds)
+
+
+def may_differ_in_scale(preds: Rows[Any], target: Rows[Any]) -> bool:
+    """A glance at the first boxes of a batch in any format, to spare the others `check_target_scale`."""
+    true, predicted = target.columns["boxes"], preds.columns["boxes"]
+    if not (len(true) and len(predicted)) or "V" in (true.dtype.kind, predicted.dtype.kind):  # bfloat16
+        return False
+    return bool(0 < true.item(0, 2) < _LARGEST_SHARE < predicted.item(0, 2))
+
+
+def _refuse_beside_pixels(name: str, other: Rows[HostArray]) -> None:
+    sizes = other.columns["boxes"][:, 2:]
+    if len(sizes) and np.median(sizes.min(1)) > 2 * _LARGEST_SHARE:
+        raise ValueError(
+            f"The boxes of {name} look normalised, while those of the other side are in pixels. Multiply them by "
+            "their image's width and height."
+        )
 
 
 def refuse_added_pixel(target: Rows[HostArray], protocol: str) -> None:
