@@ -19,7 +19,7 @@ from .scenes import Scene, best_first
 
 _DETECTIONS_PER_THREAD = 20_000
 # Classes share a sweep, since starting one costs as much as a thousand detections. Its arrays should stay in cache.
-_DETECTIONS_PER_SWEEP, _CLASSES_PER_SWEEP = 1 << 14, 128
+_DETECTIONS_PER_SWEEP, _CLASSES_PER_SWEEP = 1 << 15, 128
 
 
 class Sweep:
@@ -53,15 +53,17 @@ class Sweep:
         self.ap[self.num_targets == 0] = np.nan
 
     def _sweep_all(self) -> None:
-        classes = len(self.num_preds)
-        work = self._preds.starts[:-1] + np.arange(classes) * (_DETECTIONS_PER_SWEEP // _CLASSES_PER_SWEEP)
-        cuts = [*np.flatnonzero(np.diff(work // _DETECTIONS_PER_SWEEP, prepend=-1)).tolist(), classes]
+        classes, detections = len(self.num_preds), len(self._pred_images)
+        threads = min(thread_limit(), detections // _DETECTIONS_PER_THREAD)
+        size = min(_DETECTIONS_PER_SWEEP, detections // (4 * threads)) if threads > 1 else _DETECTIONS_PER_SWEEP
+        work = self._preds.starts[:-1] + np.arange(classes) * (size // _CLASSES_PER_SWEEP)
+        cuts = [*np.flatnonzero(np.diff(work // size, prepend=-1)).tolist(), classes]
 
         def sweep_some(thread: int, start: int, stop: int) -> None:
             for first, last in pairwise(cuts[start : stop + 1]):
                 self._sweep(first, last)
 
-        share_out(sweep_some, len(cuts) - 1, min(thread_limit(), len(self._pred_images) // _DETECTIONS_PER_THREAD))
+        share_out(sweep_some, len(cuts) - 1, threads)
 
     def _sweep(self, first: int, last: int) -> None:
         (preds, starts), (rows, target_starts) = self._preds.between(first, last), self._target.between(first, last)
