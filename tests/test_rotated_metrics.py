@@ -120,7 +120,7 @@ def scored(kind, preds, target, **options):
 
 @pytest.mark.parametrize("kind", [BoxIoU, BoxMAP])
 def test_other_units_are_refused_and_the_advice_works(kind):
-    from torchvision.tv_tensors import BoundingBoxes
+    from torchvision.tv_tensors import BoundingBoxes, BoundingBoxFormat
 
     radians = torch.tensor([[50, 50, 40, 10, 0.6], [152, 50, 40, 10, 1.4], [50, 155, 30, 10, 0.2]])
     degrees, normalised = radians * torch.tensor([1, 1, 1, 1, 57.3]), radians / torch.tensor([640, 480, 640, 480, 1])
@@ -134,8 +134,9 @@ def test_other_units_are_refused_and_the_advice_works(kind):
             scored(kind, image(*preds.tolist()), image(*target.tolist()), box_format=box_format)
     few = image(*radians.tolist())
     assert scored(kind, few, few, box_format="obb") == scored(kind, few, few, box_format="cxcywhr") == 1
-    declared = few | {"boxes": BoundingBoxes(radians, format="XYWHR", canvas_size=(480, 640))}
-    assert scored(kind, declared, declared) == 1
+    if hasattr(BoundingBoxFormat, "XYWHR"):  # old torchvision has no rotated boxes
+        declared = few | {"boxes": BoundingBoxes(radians, format="XYWHR", canvas_size=(480, 640))}
+        assert scored(kind, declared, declared) == 1
 
 
 def test_box_iou_refuses_angles_only_if_both_sides_look_wrong():
