@@ -12,7 +12,6 @@ import numpy as np
 
 from ...kernels import numpy_ops
 from ...kernels.arrays import ArrayT, HostArray, Rows
-from ...kernels.axes import blocks
 from ...kernels.box_spec import BOX_ROWS, XYWH, Boxes
 from ...kernels.portable.screening import screen_boxes
 from ..checks import as_list
@@ -43,7 +42,6 @@ _BOX = {
     "angle": Column("float64", optional=True),
     "corners": Column("float64", (8,), math.nan, optional=True),
 }
-_ROWS_AT_ONCE = 1 << 14  # their temporaries stay in cache
 RankingT = TypeVar("RankingT", bound=BoxMAPOptions | MaskMAPOptions)
 
 
@@ -65,10 +63,8 @@ class APScorer(Scorer[RankingT, BoxMAPReport]):
     def _screen(self, preds: Rows[HostArray], target: Rows[HostArray], nouns: tuple[str, str]) -> None:
         counts, label_limit = np.zeros(BOX_ROWS, np.int64), self.options.num_classes or MAX_BOX_LABEL
         with numpy_ops.quietly():
-            for rows in (preds, target):
-                for (block,) in blocks([rows.starts[-1]], _ROWS_AT_ONCE):
-                    part = Boxes(rows.starts, {key: values[block] for key, values in rows.columns.items()}, XYWH)
-                    screen_boxes(numpy_ops, counts, part, label_limit, rows is target)
+            for rows in (target,) if _plainly_sound(preds, label_limit) else (preds, target):
+                screen_boxes(numpy_ops, counts, Boxes(rows.starts, rows.columns, XYWH), label_limit, rows is target)
         check_boxes(counts, self.options.num_classes, nouns)
 
     def figure(self, workspace: Workspace[ArrayT], state: Snapshot[ArrayT], name: str) -> ArrayT:
@@ -135,6 +131,13 @@ def box_shapes(
     if not is_rotated(preds, target):
         return UprightBoxes(preds, target, protocol)
     return known_overlaps(record_overlaps(host, preds, target, across_classes), preds, target, protocol)
+
+
+def _plainly_sound(preds: Rows[HostArray], label_limit: int) -> bool:
+    """Predictions are many, and a few reductions mostly spare them the screening."""
+    labels, total = preds.columns["labels"], preds.columns["boxes"].sum() + preds.columns["scores"].sum()
+    in_range = labels.min(initial=0) >= 0 and labels.max(initial=0) < label_limit
+    return bool(math.isfinite(total) and in_range and (labels.astype(np.int32) == labels).all())
 
 
 def _labels_seen(*sides: HostArray) -> HostArray:
