@@ -1,8 +1,13 @@
 """`BoxMAP` against pycocotools."""
 
+import copy
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import box_convert
+from torchvision.tv_tensors import BoundingBoxes
 
 from torch_iou import BoxMAP
 from torch_iou.core.detection import sweeping
@@ -70,3 +75,37 @@ def test_no_detections_score_zero_and_scores_are_required():
     assert metric([{"boxes": [], "labels": [], "scores": []}], target) == 0
     with pytest.raises(ValueError, match="no 'scores'"):
         metric.update(target, target)
+
+
+def test_batches_of_any_form_are_kept_safe_from_later_writes(place):
+    preds, target = scenes.detections(np.random.default_rng(1), images=12, classes=3, grid=8.0)
+    expected = place.fed(BoxMAP, preds, target, num_classes=3, box_format="xywh").report()
+    metric = BoxMAP(3, box_format="xywh", backend=place.backend)
+    nothing = {"boxes": torch.zeros(0, 4), "labels": torch.zeros(0), "scores": torch.zeros(0)}
+    for number, (start, stop) in enumerate(pairwise([0, 1, 2, 5, 8, 9, 12])):
+        sides = place.put(copy.deepcopy([[*side[start:stop], nothing] for side in (preds, target)]))
+        for image in sides[0] if number % 2 else ():
+            corners = box_convert(image["boxes"].double(), "xywh", "xyxy")
+            image["boxes"] = BoundingBoxes(corners, format="XYXY", canvas_size=(9, 9))
+        metric.update(*sides)
+        for values in torch.utils._pytree.tree_leaves(sides):
+            values.zero_()
+    assert expected.mean_ap > 0.01
+    np.testing.assert_array_equal(metric.report().precision, expected.precision)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        *(("labels", value, "unknown label") for value in (-1, 2, 0.5, np.nan)),
+        *(("boxes", value, "non-finite coordinate") for value in (np.nan, -np.inf)),
+        ("scores", np.nan, "score of NaN"),
+    ],
+)
+def test_one_bad_prediction_among_many_is_named(key, value, cause):
+    image = {"boxes": np.tile([0.0, 0, 4, 4], (50, 1)), "labels": np.zeros(50), "scores": np.ones(50)}
+    spoiled, metric = copy.deepcopy(image), BoxMAP(2, box_format="xywh")
+    spoiled[key].flat[17] = value
+    metric.update([spoiled], [image])
+    with pytest.raises(ValueError, match=f"preds holds 1 box with an? {cause}"):
+        metric.compute()
