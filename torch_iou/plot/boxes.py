@@ -121,7 +121,7 @@ def _read(side: Boxes, box_format: str | None, optional: tuple[str, ...]) -> dic
     if width > 4:
         numbers: HostArray = rows.T
         with numpy_ops.quietly():
-            return columns | rotated_columns(numpy_ops, numbers, code)
+            return columns | rotated_columns(numbers, code)
     left, top, right, bottom = corners(*rows.T, code)  # type: ignore[call-arg]
     return columns | {"boxes": np.stack([left, top, right - left, bottom - top], 1)}
 

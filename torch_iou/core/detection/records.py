@@ -52,5 +52,5 @@ def _placed(boxes: HostArray, box_format: int) -> dict[str, HostArray]:
     elif box_format == CXCYWH:
         numbers[0], numbers[1], _, _ = corners(numbers[0], numbers[1], numbers[2], numbers[3], box_format)
     elif box_format != XYWH:
-        return rotated_columns(numpy_ops, numbers.copy(), box_format)
+        return rotated_columns(numbers.copy(), box_format)
     return {}

@@ -29,17 +29,17 @@ def as_corners(boxes: HostArray, box_format: str) -> Floats:
         return np.stack(split_shapes(numpy_ops, numpy_ops.widest_float(boxes), ALL_FORMATS.index(box_format), True), -1)
 
 
-def rotated_columns(xp: ArrayOps[ArrayT], numbers: ArrayT, box_format: int) -> dict[str, ArrayT]:
+def rotated_columns(numbers: HostArray, box_format: int) -> dict[str, HostArray]:
     """From float [K, N] to records: xywh "boxes" that an "angle" turns about their centres, or that enclose "corners".
 
     A box is finite only if all its numbers are, so records are screened as upright ones are. `numbers` is used up.
     """
     if box_format == XYXYXYXY:
-        left, top, right, bottom, area = box_around(xp, tuple(numbers))
-        boxes = xp.concatenate([left + area * 0, top, right - left, bottom - top]).reshape(4, numbers.shape[1])
+        left, top, right, bottom, area = box_around(numpy_ops, tuple(numbers))
+        boxes = np.stack([left + area * 0, top, right - left, bottom - top])
         return {"boxes": boxes.T, "corners": numbers.T}
     if box_format < CXCYWHR:
-        numbers[0], numbers[1], *_ = make_rectangle(xp, tuple(numbers), box_format)
+        numbers[0], numbers[1], *_ = make_rectangle(numpy_ops, tuple(numbers), box_format)
     x, position, angle = numbers[0], numbers[:2], numbers[4]
     position -= numbers[2:4] * 0.5
     x += angle * 0

@@ -20,10 +20,10 @@ def check_angle_units(sides: Sequence[Rows[HostArray]], formats: Sequence[str | 
     """For the records of preds and target. `formats` are those that the options name."""
     for name, side, box_format in zip(("preds", "target"), sides, formats, strict=True):
         if box_format in ("obb", *_ANGLES_TO_TELL) and (angles := side.columns.get("angle")) is not None:
-            wide = _beyond(_TURN, angles)
+            strays = 0 if name == "target" else max(2, len(angles) // 2)  # a model's angles may pass a turn
             if box_format != "obb":
                 _refuse_radians(name, angles / CLOCKWISE_RADIANS, box_format)
-            elif len(wide) > (0 if name == "target" else max(2, len(angles) // 2)):  # a model's angles may stray
+            elif len(wide := _beyond(_TURN, angles)) > strays:
                 raise _degrees_error(name, wide[0])
             if (
                 name == "target"
